@@ -1,0 +1,62 @@
+"""The element types of tensors, as NumPy dtypes."""
+
+import functools
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from trainops.errors import InputError, did_you_mean
+
+Array: TypeAlias = npt.NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+
+NAMES = (
+    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool"),
+)
+
+BOOL: DType = np.dtype("bool")
+INT32: DType = np.dtype("int32")
+INT64: DType = np.dtype("int64")
+UINT32: DType = np.dtype("uint32")
+UINT64: DType = np.dtype("uint64")
+FLOAT16: DType = np.dtype("float16")
+FLOAT32: DType = np.dtype("float32")
+FLOAT64: DType = np.dtype("float64")
+
+
+def named(name: str) -> DType:
+    if name not in NAMES:
+        raise InputError(f"unknown dtype '{name}'{did_you_mean(name, NAMES)}")
+    if name == "bfloat16":
+        import ml_dtypes  # Slow to load, so only its users pay.
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+@functools.cache
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.name == "bfloat16"
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind == "f" or is_bfloat16(dtype)
+
+
+def is_half(dtype: DType) -> bool:
+    return dtype.itemsize == 2 and is_float(dtype)
+
+
+def is_inexact(dtype: DType) -> bool:
+    return dtype.kind == "c" or is_float(dtype)
+
+
+def is_integer(dtype: DType) -> bool:
+    return dtype.kind in "iu"
+
+
+def exact_integers(dtype: DType) -> int:
+    """The magnitude up to which a float type holds every whole number."""
+    return 1 << (8 if is_bfloat16(dtype) else int(np.finfo(dtype).nmant) + 1)
