@@ -1,0 +1,111 @@
+"""Tables into and out of HDF5, in bounded memory."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import h5py
+import numpy as np
+from h5py import h5d, h5p, h5s
+
+from trainops.dtypes import Array, DType
+from trainops.files import atomic_write
+from trainops.hdf5 import create_hdf5, dataset_dtype, hdf5_type, links
+from trainops.records.hdf5_layout import STEPS, check_names
+from trainops.records.journal import JournalReader, Table
+
+_BUFFER_BYTES = 4 << 20
+
+
+def build_from_journal(journal: JournalReader, path: Path) -> None:
+    """Write the HDF5 file. Its bytes depend on the tables alone, not on how they were cut into frames."""
+    lengths: Counter[str] = Counter()
+    for table, count, _ in journal:
+        lengths[table.name] += count
+    with atomic_write(path) as binary, create_hdf5(binary) as file:
+        file.create_group(STEPS)
+        datasets = {
+            table.name: _create(file, table.name, table.dtype, (lengths[table.name], *table.row_shape))
+            for table in journal.tables
+        }
+        written: Counter[str] = Counter()
+        for name, rows in _gathered(journal):
+            _write_rows(datasets[name], written[name], rows)
+            written[name] += len(rows)
+
+
+def _gathered(journal: JournalReader) -> Iterator[tuple[str, Array]]:
+    """The journal's rows in large runs: a call to HDF5 costs as much as copying thousands."""
+    tables = {table.name: table for table in journal.tables}
+    held: defaultdict[str, bytearray] = defaultdict(bytearray)
+    size = 0
+
+    def release() -> Iterator[tuple[str, Array]]:
+        while held:
+            name, data = held.popitem()
+            yield name, tables[name].rows(-1, data)
+
+    for table, _, data in journal:
+        if data:
+            held[table.name] += data
+            size += len(data)
+        if size > _BUFFER_BYTES:
+            yield from release()
+            size = 0
+    yield from release()
+
+
+def write_values(path: Path, values: Mapping[str, Array]) -> None:
+    check_names(values)
+    with atomic_write(path) as binary, create_hdf5(binary) as file:
+        for name, value in values.items():
+            dataset = _create(file, name, value.dtype, value.shape)
+            if not value.ndim:
+                dataset.id.write(h5s.ALL, h5s.ALL, np.asarray(value), hdf5_type(value.dtype))
+            elif value.size:
+                count = max(1, _BUFFER_BYTES // value[0].nbytes)
+                for start in range(0, len(value), count):
+                    _write_rows(dataset, start, np.ascontiguousarray(value[start : start + count]))
+
+
+def stored_tables(file: h5py.File) -> set[Table] | None:
+    """The tables of a records file, or None for any other HDF5 file."""
+    if not isinstance(file.get(STEPS), h5py.Group):
+        return None
+    tables = set()
+    for name, _ in links(file):
+        if isinstance(member := file[name], h5py.Dataset):
+            if (dtype := dataset_dtype(member)) is None or not member.shape:
+                return None
+            tables.add(Table(name.decode(), dtype, member.shape[1:]))
+    return tables
+
+
+def read_rows(file: h5py.File, table: Table, stop: int) -> Iterator[Array]:
+    """The first `stop` rows of a table, a few megabytes at a time."""
+    dataset = file[table.name]
+    count = max(1, _BUFFER_BYTES // max(1, table.row_bytes))
+    for start in range(0, stop, count):
+        rows = np.empty((min(count, stop - start), *table.row_shape), table.dtype)
+        if rows.size:
+            dataset.id.read(*_spaces(dataset, start, rows), rows, hdf5_type(table.dtype))
+        yield rows
+
+
+def _create(file: h5py.File, name: str, dtype: DType, shape: tuple[int, ...]) -> h5py.Dataset:
+    # By default a dataset gets its place in the file when it is first written, so the order would show.
+    properties = h5p.create(h5p.DATASET_CREATE)
+    properties.set_alloc_time(h5d.ALLOC_TIME_EARLY)
+    stored = h5py.Datatype(hdf5_type(dtype))
+    return file.create_dataset(name, shape, stored, dcpl=properties, fill_time="never", track_times=False)
+
+
+def _write_rows(dataset: h5py.Dataset, start: int, rows: Array) -> None:
+    dataset.id.write(*_spaces(dataset, start, rows), rows, hdf5_type(rows.dtype))
+
+
+def _spaces(dataset: h5py.Dataset, start: int, rows: Array) -> tuple[h5s.SpaceID, h5s.SpaceID]:
+    """Where `rows` lie in memory and in the dataset."""
+    in_file = dataset.id.get_space()
+    in_file.select_hyperslab((start, *[0] * (rows.ndim - 1)), rows.shape)
+    return h5s.create_simple(rows.shape), in_file
