@@ -114,7 +114,7 @@ def read_dataset(dataset: h5py.Dataset, out: Array | None = None) -> Array:
 
 @functools.cache
 def hdf5_type(dtype: DType) -> h5t.TypeID:
-    """The HDF5 type of a dtype. bfloat16 keeps its bits, and plain h5py reads it as float32.
+    """The HDF5 type of a numeric dtype. bfloat16 keeps its bits, and plain h5py reads it as float32.
 
     Use it for the file, `create_dataset(dtype=h5py.Datatype(hdf5_type(dtype)))`, and for memory,
     `dataset.id.write(memory_space, file_space, array, hdf5_type(dtype))`.

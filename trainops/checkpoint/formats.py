@@ -1,0 +1,81 @@
+"""Choosing a file's format by its name, to read it or to write it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from trainops.checkpoint import hdf5_writer
+from trainops.checkpoint.base import Checkpoint, Entry
+from trainops.checkpoint.contents import Contents
+from trainops.checkpoint.hdf5_reader import Hdf5Checkpoint
+from trainops.checkpoint.layout import check_key
+from trainops.dtypes import Array
+from trainops.errors import InputError
+from trainops.files import atomic_write, probe_writable
+
+# The other formats are imported where they are used, to keep them out of the start-up time.
+
+_DTYPES_LACKED = {".npz": "bfloat16", ".safetensors": "complex128"}
+
+
+def open_file(path: Path) -> Checkpoint:
+    suffix = path.suffix.lower()
+    if suffix == ".npz":
+        from trainops.checkpoint.npz import NpzCheckpoint
+
+        return NpzCheckpoint(path)
+    if suffix == ".safetensors":
+        from trainops.checkpoint.safetensors import SafetensorsCheckpoint
+
+        return SafetensorsCheckpoint(path)
+    return Hdf5Checkpoint(path)
+
+
+def save_checkpoint(
+    path: str | Path,
+    tensors: Mapping[str, Array],
+    *,
+    step: int,
+    notes: Mapping[str, str] = {},
+    carry: Checkpoint | None = None,
+) -> None:
+    """Durably replace `path`. Whatever `carry` holds that `tensors` and `notes` do not replace is kept."""
+    entries = {key: Entry(value.shape, value.dtype.newbyteorder("=")) for key, value in tensors.items()}
+    write_contents(Path(path), Contents(entries, tensors.__getitem__, step, notes, carry))
+
+
+def probe_checkpoint(path: str | Path, entries: Mapping[str, Entry]) -> None:
+    """Refuse now a place or a format that could not take these tensors later."""
+    _check_entries(Path(path), entries)
+    probe_writable(Path(path))
+
+
+def write_contents(path: Path, contents: Contents) -> None:
+    suffix = path.suffix.lower()
+    carry = contents.carry
+    if suffix in _DTYPES_LACKED or not isinstance(carry, Hdf5Checkpoint):
+        contents = contents.without_carry(path)
+    _check_entries(path, contents.entries)
+    with atomic_write(path) as file:
+        if suffix == ".npz":
+            from trainops.checkpoint import npz
+
+            npz.write(file, contents)
+        elif suffix == ".safetensors":
+            from trainops.checkpoint import safetensors
+
+            safetensors.write(file, contents, origin=carry)
+        else:
+            hdf5_writer.write(file, contents)
+
+
+def _check_entries(path: Path, entries: Mapping[str, Entry]) -> None:
+    suffix = path.suffix.lower()
+    if suffix == ".index":
+        raise InputError(f"cannot write {path}: TensorFlow's format is only read; use .h5")
+    lacked = _DTYPES_LACKED.get(suffix)
+    for key, entry in entries.items():
+        check_key(key)
+        if lacked and entry.dtype.name == lacked:
+            raise InputError(f"cannot write {path}: '{key}' is {lacked}, which {suffix} lacks; use .h5")
+        if (suffix, key) == (".safetensors", "__metadata__"):
+            raise InputError(f"cannot write {path}: {suffix} reserves the key '{key}'")

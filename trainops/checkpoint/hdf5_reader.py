@@ -1,0 +1,162 @@
+"""Reading format 1, and any other HDF5 file as a checkpoint at step 0."""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+
+import h5py
+import numpy as np
+import xxhash
+from h5py import h5a, h5o, h5s, h5t
+
+from trainops.checkpoint import layout
+from trainops.checkpoint.base import (
+    BLOCK_ELEMENTS,
+    Checkpoint,
+    DamagedCheckpoint,
+    Entry,
+    bytes_of,
+    checksum_of,
+)
+from trainops.checkpoint.hdf5_tree import encoded, leaves, read_tree
+from trainops.dtypes import Array
+from trainops.errors import InputError
+from trainops.hdf5 import dataset_dtype, hdf5_type, open_hdf5, read_dataset, reporting_damage
+from trainops.memory import require_memory
+
+CHECKSUM_NAME = layout.CHECKSUM_ATTRIBUTE.encode()
+CHECKSUM_DTYPE = np.dtype("S16")
+
+_KINDS = {
+    h5t.STRING: "text",
+    h5t.COMPOUND: "records",
+    h5t.REFERENCE: "references",
+    h5t.VLEN: "ragged",
+    h5t.ARRAY: "arrays",
+    h5t.OPAQUE: "opaque",
+}
+
+
+class Hdf5Checkpoint(Checkpoint):
+    format = "HDF5"
+
+    def _open(self, resources: ExitStack) -> None:
+        self.file = resources.enter_context(open_hdf5(self.path))
+        self._paths: dict[str, str] = {}
+        self._checksums: dict[str, str] = {}
+        self._note_keys: list[str] = []
+        self.checksummed = self._checksums.keys()
+        self._read_header()
+        for key, link in sorted(leaves(read_tree(self.file), self.path), key=lambda leaf: leaf[0]):
+            if link.node and link.node.source:
+                self._paths[key] = link.node.source
+                self._list(key)
+            else:
+                self.others[key] = "dangling link"
+
+    def _read_header(self) -> None:
+        attributes = self.file.attrs
+        if layout.FORMAT_ATTRIBUTE not in attributes:
+            return
+        version, step = attributes[layout.FORMAT_ATTRIBUTE], attributes.get(layout.STEP_ATTRIBUTE, 0)
+        if not (isinstance(version, np.integer) and version == layout.FORMAT):
+            raise InputError(
+                f"{self.path} is in checkpoint format {version}, and this version of trainops reads "
+                f"format {layout.FORMAT}. Upgrade trainops."
+            )
+        if not (isinstance(step, int | np.integer) and 0 <= step < 1 << 63):
+            raise DamagedCheckpoint(f"{self.path}: its step, {step}, is not a count")
+        self.format, self.step = f"trainops format {version}", int(step)
+
+    def _list(self, key: str) -> None:
+        member = h5o.open(self.file.id, encoded(self._paths[key]))
+        if not isinstance(member, h5py.h5d.DatasetID):
+            self.others[key] = "named type"
+            return
+        dataset = h5py.Dataset(member, readonly=True)
+        if h5a.exists(member, CHECKSUM_NAME):
+            self._checksums[key] = _read_checksum(h5a.open(member, CHECKSUM_NAME))
+        if (dtype := dataset_dtype(dataset)) is not None:
+            self.entries[key] = Entry(dataset.shape, dtype)
+        elif key.startswith(layout.RUN_STATE) and dataset.shape == () and dataset.dtype.kind == "S":
+            self._note_keys.append(key)
+        elif dataset.shape is None:
+            self.others[key] = "no data"
+        else:
+            self.others[key] = _KINDS.get(member.get_type().get_class(), "unsupported type")
+
+    def _dataset(self, key: str) -> h5py.Dataset:
+        return h5py.Dataset(h5o.open(self.file.id, encoded(self._paths[key])), readonly=True)
+
+    def _check(self, key: str, found: str) -> None:
+        if self._checksums.get(key, found) != found:
+            raise self._checksum_failure(key)
+
+    @functools.cached_property
+    def notes(self) -> Mapping[str, str]:
+        return {key.removeprefix(layout.RUN_STATE): self._read_note(key) for key in self._note_keys}
+
+    def _read_note(self, key: str) -> str:
+        with reporting_damage(self.path):
+            dataset = self._dataset(key)
+            require_memory(dataset.dtype.itemsize, f"{self.path}: '{key}'")
+            stored = np.empty((), dataset.dtype)
+            dataset.id.read(h5s.ALL, h5s.ALL, stored, dataset.id.get_type())
+            self._check(key, checksum_of(bytes_of(stored)))
+            return stored.tobytes().removesuffix(b"\0").decode(errors="surrogatepass")
+
+    def _read_into(self, key: str, out: Array) -> None:
+        with reporting_damage(self.path):
+            read_dataset(self._dataset(key), out)
+        if key in self._checksums:
+            self._check(key, checksum_of(bytes_of(out)))
+
+    def blocks(self, key: str) -> Iterator[Array]:
+        entry = self.entries[key]
+        with reporting_damage(self.path):
+            dataset = self._dataset(key)
+            # Slicing across compressed chunks would inflate each many times.
+            if entry.size <= BLOCK_ELEMENTS or dataset.id.get_offset() is None:
+                yield from super().blocks(key)
+                return
+            digest = xxhash.xxh3_64()
+            selection = dataset.id.get_space()
+            for start, count in _slabs(entry.shape):
+                block = np.empty(math.prod(count), entry.dtype)
+                selection.select_hyperslab(start, count)
+                dataset.id.read(h5s.create_simple(count), selection, block, hdf5_type(entry.dtype))
+                digest.update(bytes_of(block))
+                yield block
+        self._check(key, digest.hexdigest())
+
+    @functools.cached_property
+    def _keys_by_path(self) -> dict[str, str]:
+        return {self._paths[key]: key for key in self.entries}
+
+    def checksum_at(self, path: str) -> str | None:
+        """The checksum of the tensor stored at `path`, verified if it had one. None for anything else."""
+        if (key := self._keys_by_path.get(path)) is None:
+            return None
+        digest = xxhash.xxh3_64()
+        for block in self.blocks(key):
+            digest.update(bytes_of(block))
+        return digest.hexdigest()
+
+
+def _read_checksum(attribute: h5a.AttrID) -> str:
+    if attribute.shape != ():
+        return ""
+    stored = np.empty((), CHECKSUM_DTYPE)
+    attribute.read(stored, hdf5_type(CHECKSUM_DTYPE))
+    return stored.tobytes().decode(errors="replace")
+
+
+def _slabs(shape: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+    """The starts and extents of small boxes that cover `shape` in C order."""
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= BLOCK_ELEMENTS)
+    inner = shape[axis + 1 :]
+    rows = BLOCK_ELEMENTS // math.prod(inner)
+    for outer in np.ndindex(shape[:axis]):
+        for row in range(0, shape[axis], rows):
+            yield (*outer, row, *[0] * len(inner)), (*[1] * axis, min(rows, shape[axis] - row), *inner)
