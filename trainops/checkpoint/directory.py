@@ -25,6 +25,10 @@ def open_checkpoint(path: str | Path) -> Checkpoint:
         return open_file(path)
     if newest := _newest_sound(path, {}):
         return newest
+    if os.path.isfile(path / "checkpoint"):
+        from trainops.checkpoint.tf_bundle import latest_index
+
+        return open_file(latest_index(path / "checkpoint"))
     raise InputError(f"{path} holds no checkpoint (no file named like step-000001000.h5)")
 
 

@@ -1,5 +1,6 @@
 """Choosing a file's format by its name, to read it or to write it."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -27,7 +28,20 @@ def open_file(path: Path) -> Checkpoint:
         from trainops.checkpoint.safetensors import SafetensorsCheckpoint
 
         return SafetensorsCheckpoint(path)
+    if index := _bundle_index(path):
+        from trainops.checkpoint.tf_bundle import BundleCheckpoint
+
+        return BundleCheckpoint(index)
     return Hdf5Checkpoint(path)
+
+
+def _bundle_index(path: Path) -> Path | None:
+    """The index of the TensorFlow bundle that `path` is the prefix of, or one of the files of."""
+    if path.suffix == ".index":
+        return path
+    is_part = path.suffix == ".meta" or path.suffix.startswith(".data-")
+    index = path.with_suffix(".index") if is_part else Path(f"{path}.index")
+    return index if os.path.exists(index) and (is_part or not os.path.isfile(path)) else None
 
 
 def save_checkpoint(

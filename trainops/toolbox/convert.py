@@ -1,0 +1,110 @@
+"""Copying a checkpoint into another format, under other names, or in another float type."""
+
+import fnmatch
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from trainops import dtypes
+from trainops.checkpoint import RUN_STATE, Checkpoint, Entry, check_key, open_checkpoint, probe_checkpoint
+from trainops.checkpoint.contents import Contents
+from trainops.checkpoint.formats import write_contents
+from trainops.dtypes import Array, DType
+from trainops.errors import InputError, did_you_mean, log
+from trainops.toolbox.renaming import renamed_keys
+
+
+@dataclass(frozen=True)
+class Change:
+    """What becomes of one tensor."""
+
+    old_key: str
+    new_key: str
+    old: Entry
+    new: Entry
+
+
+@dataclass(frozen=True)
+class Conversion:
+    source: Path
+    target: Path
+    tensors: list[Change]
+    left_out: list[str]
+
+
+def convert_checkpoint(
+    source: str | Path,
+    target: str | Path,
+    *,
+    rename: Mapping[str, str] = {},
+    only: Collection[str] = (),
+    dtype: str | None = None,
+    dry_run: bool = False,
+) -> Conversion:
+    """Copy the keys that match a glob in `only` (by default, all). `dtype` applies to floats alone."""
+    float_type = None if dtype is None else dtypes.named(dtype)
+    if float_type is not None and not dtypes.is_float(float_type):
+        raise InputError(f"cannot convert floats to {dtype}: choose float16, bfloat16, float32 or float64")
+    with open_checkpoint(source) as checkpoint:
+        new_keys = _new_keys(checkpoint, rename, only)
+        changes = {
+            new_key: Change(key, new_key, entry, _retyped(entry, float_type))
+            for key, entry in checkpoint.entries.items()
+            if (new_key := new_keys[key]) is not None
+        }
+        probe_checkpoint(target, {key: change.new for key, change in changes.items()})
+        if not dry_run:
+            contents = Contents(
+                entries={key: change.new for key, change in changes.items() if change.new != change.old},
+                compute=lambda key: _rounded(checkpoint, changes[key]),
+                step=checkpoint.step,
+                carry=checkpoint,
+                moved={old: new for old, new in new_keys.items() if new != old},
+            )
+            write_contents(Path(target), contents)
+    left_out = [key for key in checkpoint.entries if new_keys[key] is None]
+    return Conversion(checkpoint.path, Path(target), list(changes.values()), left_out)
+
+
+def _new_keys(
+    checkpoint: Checkpoint, rename: Mapping[str, str], only: Collection[str]
+) -> dict[str, str | None]:
+    """The new name of everything in the checkpoint; None for what is left out."""
+    for new in rename.values():
+        check_key(new)
+    new_keys = renamed_keys([*checkpoint.entries, *checkpoint.others], rename)
+    new_keys.update((RUN_STATE + name, RUN_STATE + name) for name in checkpoint.notes)
+    chosen = _matching(new_keys, only) if only else new_keys.keys()
+    taken: dict[str, str] = {}
+    for old in sorted(chosen):
+        if taken.setdefault(new := new_keys[old], old) != old:
+            raise InputError(f"cannot rename: '{taken[new]}' and '{old}' would both be '{new}'")
+    return {old: new if old in chosen else None for old, new in new_keys.items()}
+
+
+def _matching(keys: Collection[str], globs: Iterable[str]) -> set[str]:
+    chosen: set[str] = set()
+    for glob in globs:
+        if not (matches := [key for key in keys if key == glob or fnmatch.fnmatchcase(key, glob)]):
+            raise InputError(f"no key matches '{glob}'{did_you_mean(glob, keys)}")
+        chosen.update(matches)
+    return chosen
+
+
+def _retyped(entry: Entry, float_type: DType | None) -> Entry:
+    return (
+        Entry(entry.shape, float_type) if float_type is not None and dtypes.is_float(entry.dtype) else entry
+    )
+
+
+@np.errstate(all="ignore")
+def _rounded(checkpoint: Checkpoint, change: Change) -> Array:
+    values = checkpoint.read(change.old_key)
+    rounded = values.astype(change.new.dtype)
+    if overflows := np.count_nonzero(np.isinf(rounded)) - np.count_nonzero(np.isinf(values)):
+        log.warning(
+            "'%s': %d of its values overflow %s to infinity", change.old_key, overflows, rounded.dtype
+        )
+    return rounded
