@@ -1,30 +1,34 @@
 """One run at a time for a records file."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from zlib import crc32
 
 from trainops.errors import InputError
 
 
 @contextmanager
 def claim(path: Path) -> Iterator[None]:
+    """Claim a hidden folder beside `path`, as a checkpoint directory is claimed: without file locks."""
+    from trainops.checkpoint.claim import Claim
+
     target = path.resolve()
-    lock = target.with_name(f".{target.name[:100]}.lock")
-    while True:
-        with lock.open("ab") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"{path}: another run is writing this file") from None
-            except OSError:
-                pass
-            if os.fstat(file.fileno()).st_nlink:
-                try:
-                    yield
-                finally:
-                    with suppress(OSError):
-                        lock.unlink()
-                return
+    folder = target.with_name(f".{target.name[:48]}.{crc32(os.fsencode(target.name)):08x}.claim")
+    held = None
+    try:
+        while held is None:
+            folder.mkdir(exist_ok=True)
+            with suppress(FileNotFoundError):  # A run that was leaving removed the folder.
+                held = Claim(folder)
+    except InputError:
+        raise InputError(f"{path}: another run is writing this file") from None
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {str(error.strerror).lower()}") from None
+    try:
+        yield
+    finally:
+        held.release()
+        with suppress(OSError):
+            folder.rmdir()

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -12,7 +13,7 @@ from trainops.dtypes import Array, DType
 from trainops.files import atomic_write
 from trainops.hdf5 import create_hdf5, dataset_dtype, hdf5_type, links
 from trainops.records.hdf5_layout import STEPS, check_names
-from trainops.records.journal import JournalReader, Table
+from trainops.records.journal import JournalReader, Table, journal_of
 
 _BUFFER_BYTES = 4 << 20
 
@@ -66,6 +67,8 @@ def write_values(path: Path, values: Mapping[str, Array]) -> None:
                 count = max(1, _BUFFER_BYTES // value[0].nbytes)
                 for start in range(0, len(value), count):
                     _write_rows(dataset, start, np.ascontiguousarray(value[start : start + count]))
+    with suppress(OSError):
+        journal_of(path).unlink()  # A killed run's journal would stand in for the new file.
 
 
 def stored_tables(file: h5py.File) -> set[Table] | None:

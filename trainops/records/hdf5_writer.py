@@ -11,7 +11,7 @@ from pathlib import Path
 
 from trainops.dtypes import INT64
 from trainops.errors import InputError, RunError
-from trainops.files import atomic_write, sync_folder
+from trainops.files import atomic_write, probe_writable, sync_folder
 from trainops.hdf5 import open_hdf5
 from trainops.records.hdf5_layout import ROWS, STEPS, rows_of, tables_of
 from trainops.records.hdf5_tables import build_from_journal, read_rows, stored_tables
@@ -31,6 +31,7 @@ class Hdf5Writer(Writer):
         self._journal: AppendFile | None = None
         self._kept: dict[str, int] = {}  # How many rows of each table in the existing file stay.
         self._foreign = self._overlong = False
+        probe_writable(self._journal_path)
         if resume_after is not None:
             if self._journal_path.exists():
                 self._publish()

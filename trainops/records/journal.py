@@ -42,8 +42,7 @@ class Table:
 
 
 def journal_of(path: Path) -> Path:
-    target = path.resolve()
-    return target.with_name(f"{target.name}.journal")
+    return Path(f"{os.path.realpath(path)}.journal")
 
 
 def encode_header(tables: Sequence[Table]) -> bytes:

@@ -6,7 +6,6 @@ import os
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from trainops.errors import RunError
 from trainops.records.lines import LineFormat
 from trainops.records.model import Block
 from trainops.records.sinks import AppendFile, set_aside, write_stdout, writing
@@ -56,7 +55,7 @@ class TextFileWriter(Writer):
             file = self._begin()
             claim.callback(file.close)
             if file.failure:
-                with suppress(OSError, RunError):
+                with suppress(OSError):
                     self._cut(after=math.inf)
             else:
                 file.sync()
@@ -94,7 +93,10 @@ class TextFileWriter(Writer):
         if size <= header:
             end = size if size == header else 0
         else:
-            with self._path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text:
+            with (
+                self._path.open("rb") as file,
+                mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ) as text,
+            ):
                 end = self._end_of_records(text, header, after)
         if end < size:
             os.truncate(self._path, end)
