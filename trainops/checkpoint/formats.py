@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeGuard
 
 from trainops.checkpoint import hdf5_writer
 from trainops.checkpoint.base import Checkpoint, Entry
@@ -57,16 +58,28 @@ def save_checkpoint(
     write_contents(Path(path), Contents(entries, tensors.__getitem__, step, notes, carry))
 
 
-def probe_checkpoint(path: str | Path, entries: Mapping[str, Entry]) -> None:
-    """Refuse now a place or a format that could not take these tensors later."""
-    _check_entries(Path(path), entries)
-    probe_writable(Path(path))
+def probe_checkpoint(path: str | Path, entries: Mapping[str, Entry], carry: Checkpoint | None = None) -> None:
+    """Refuse now a save that would fail later, for its place, its format, or what it has to carry."""
+    path = Path(path)
+    probe_writable(path)
+    _check_entries(
+        path, entries if _carries_whole(path, carry) or not carry else carry.entries | dict(entries)
+    )
+    if carry:
+        carry.verify()
+    if _carries_whole(path, carry):
+        hdf5_writer.rehearse(carry)
+
+
+def _carries_whole(path: Path, carry: Checkpoint | None) -> TypeGuard[Hdf5Checkpoint]:
+    """Only from HDF5 to HDF5 can more than tensors and notes be carried."""
+    return isinstance(carry, Hdf5Checkpoint) and path.suffix.lower() not in _DTYPES_LACKED
 
 
 def write_contents(path: Path, contents: Contents) -> None:
     suffix = path.suffix.lower()
     carry = contents.carry
-    if suffix in _DTYPES_LACKED or not isinstance(carry, Hdf5Checkpoint):
+    if not _carries_whole(path, carry):
         contents = contents.without_carry(path)
     _check_entries(path, contents.entries)
     with atomic_write(path) as file:

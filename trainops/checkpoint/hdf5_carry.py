@@ -14,18 +14,16 @@ from h5py import h5a, h5d, h5o, h5p, h5r, h5s, h5t, h5z
 
 from trainops.checkpoint import layout
 from trainops.checkpoint.hdf5_reader import CHECKSUM_NAME, Hdf5Checkpoint
-from trainops.checkpoint.hdf5_tree import encoded
+from trainops.checkpoint.hdf5_tree import decoded, encoded
 from trainops.dtypes import Array
 from trainops.memory import require_memory
-
-_OWN_ROOT_ATTRIBUTES = (layout.FORMAT_ATTRIBUTE.encode(), layout.STEP_ATTRIBUTE.encode())
 
 # Other filters may change values when applied again, or be missing where the file is next read.
 _LOSSLESS_FILTERS = (h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_LZF)
 
 
 class Carrier:
-    """Copies from `source` into `target`. Values wait for `finish`: references need their objects."""
+    """Copies from `source` into `target`. Whatever may refer to other objects waits for `finish`."""
 
     def __init__(self, source: Hdf5Checkpoint, target: h5py.File) -> None:
         self.source = source
@@ -39,11 +37,15 @@ class Carrier:
         if isinstance(old, h5t.TypeID):
             return _with_same_type(old, lambda stored: stored.commit(self._target.id, name, link_properties))
         space, storage = old.get_space(), _storage_like(old)
-        self._unfilled.append((old_path, new_path))
-        return _with_same_type(
+        new = _with_same_type(
             old.get_type(),
             lambda stored: h5d.create(self._target.id, name, stored, space, storage, link_properties),
         )
+        if _holds_pointers(old.get_type()):
+            self._unfilled.append((old_path, new_path))
+        else:
+            self._copy_values(old_path, old, new, (h5s.ALL, h5s.ALL))
+        return new
 
     def inherit(self, old_path: str, new_path: str) -> None:
         """Let the new object take the old one's attributes, and the references to it."""
@@ -54,14 +56,18 @@ class Carrier:
             old, new = self._open(old_path, new_path)
             self._copy_values(old_path, old, new, (h5s.ALL, h5s.ALL))
         for old_path, new_path in self._heirs:
-            old, new = self._open(old_path, new_path)
-            names: list[bytes] = []
-            h5a.iterate(old, names.append)
-            for name in sorted(names):
-                if name != CHECKSUM_NAME and not (new_path == "/" and name in _OWN_ROOT_ATTRIBUTES):
-                    attribute = h5a.open(old, name)
-                    create = functools.partial(h5a.create, new, name, space=attribute.get_space())
-                    self._copy_values(old_path, attribute, _with_same_type(attribute.get_type(), create), ())
+            if old_path in self.source.paths_with_attributes:
+                self._copy_attributes(old_path, new_path)
+
+    def _copy_attributes(self, old_path: str, new_path: str) -> None:
+        old, new = self._open(old_path, new_path)
+        names: list[bytes] = []
+        h5a.iterate(old, names.append)
+        for name in sorted(names):
+            if name != CHECKSUM_NAME and not (new_path == "/" and decoded(name) in layout.ROOT_ATTRIBUTES):
+                attribute = h5a.open(old, name)
+                create = functools.partial(h5a.create, new, name, space=attribute.get_space())
+                self._copy_values(old_path, attribute, _with_same_type(attribute.get_type(), create), ())
 
     def _open(self, old_path: str, new_path: str) -> tuple[Any, Any]:
         return h5o.open(self.source.file.id, encoded(old_path)), h5o.open(self._target.id, encoded(new_path))
@@ -92,10 +98,10 @@ class Carrier:
                     values[index] = self._new_reference(value)
 
     @functools.cached_property
-    def _new_paths(self) -> dict[int, str]:
+    def _new_paths(self) -> dict[int | None, str]:
         """By the old object's address."""
-        file = self.source.file.id
-        return {h5o.get_info(file, encoded(old)).addr: new for old, new in reversed(self._heirs)}
+        addresses = {name.path: name.address for name in self.source.names}
+        return {addresses[old]: new for old, new in reversed(self._heirs)}
 
     def _new_reference(self, old: h5r.Reference) -> h5r.Reference:
         file = self.source.file.id
@@ -120,7 +126,7 @@ def _holds_pointers(stored: h5t.TypeID) -> bool:
 def _with_same_type(stored: h5t.TypeID, create: Callable[[h5t.TypeID], Any]) -> Any:
     try:
         return create(stored.copy())
-    except (OSError, RuntimeError, ValueError):  # Its encoding is too new for this file: describe it afresh.
+    except (OSError, RuntimeError, TypeError, ValueError):  # Its encoding is too new: describe it afresh.
         return create(h5t.py_create(stored.dtype, logical=True))
 
 

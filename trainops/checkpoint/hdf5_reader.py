@@ -19,7 +19,7 @@ from trainops.checkpoint.base import (
     bytes_of,
     checksum_of,
 )
-from trainops.checkpoint.hdf5_tree import encoded, leaves, read_tree
+from trainops.checkpoint.hdf5_tree import build_tree, encoded, leaves, read_names
 from trainops.dtypes import Array
 from trainops.errors import InputError
 from trainops.hdf5 import dataset_dtype, hdf5_type, open_hdf5, read_dataset, reporting_damage
@@ -48,7 +48,8 @@ class Hdf5Checkpoint(Checkpoint):
         self._note_keys: list[str] = []
         self.checksummed = self._checksums.keys()
         self._read_header()
-        for key, link in sorted(leaves(read_tree(self.file), self.path), key=lambda leaf: leaf[0]):
+        self.names = read_names(self.file)
+        for key, link in sorted(leaves(build_tree(self.names), self.path), key=lambda leaf: leaf[0]):
             if link.node and link.node.source:
                 self._paths[key] = link.node.source
                 self._list(key)
@@ -129,6 +130,13 @@ class Hdf5Checkpoint(Checkpoint):
                 digest.update(bytes_of(block))
                 yield block
         self._check(key, digest.hexdigest())
+
+    @functools.cached_property
+    def paths_with_attributes(self) -> set[str]:
+        """Those with any that format 1 does not define."""
+        defined = {self._paths[key]: 1 for key in self._checksums}
+        defined["/"] = sum(name in self.file.attrs for name in layout.ROOT_ATTRIBUTES)
+        return {name.path for name in self.names if name.attribute_count > defined.get(name.path, 0)}
 
     @functools.cached_property
     def _keys_by_path(self) -> dict[str, str]:

@@ -4,7 +4,7 @@ Several names can lead to one node. That is how a file ties weights, and edits k
 """
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,9 +13,20 @@ from h5py import h5l, h5o
 
 from trainops.checkpoint.layout import VALUE
 from trainops.errors import InputError
+from trainops.hdf5 import links
 
 # Groups that link to each other twice over would give a tiny file any number of names.
 _MOST_REPEATED_NAMES = 100_000
+
+
+class Name(NamedTuple):
+    """A link in a file, and the object that it leads to."""
+
+    path: str
+    soft_target: str | None
+    address: int | None
+    is_group: bool
+    attribute_count: int
 
 
 @dataclass(eq=False)
@@ -44,38 +55,38 @@ def decoded(name: bytes) -> str:
     return name.decode(errors="surrogateescape")
 
 
-def read_tree(file: h5py.File) -> Node:
-    root = Node(is_group=True, source=".")
-    by_address = {h5o.get_info(file.id).addr: root}
-    by_path = {"": root}
-    soft_links: list[str] = []
-
-    def link(path: str, address: int | None, soft_target: str | None = None) -> None:
-        if node := by_address.get(address):
-            node.has_other_names = True
-        elif address is not None:
-            is_group = isinstance(h5o.open(file.id, encoded(path)), h5py.h5g.GroupID)
-            node = by_address[address] = by_path[path] = Node(is_group, source=path)
-        parent, _, name = path.rpartition("/")
-        by_path[parent].members[name] = Link(node, soft_target)
-
-    found: list[tuple[bytes, int, int]] = []
-    file.id.links.visit(lambda name, info: found.append((name, info.type, info.u)), info=True)
-    for name, link_type, address in found:
+def read_names(file: h5py.File) -> list[Name]:
+    """The root, then each hard link after its parent, then the soft links."""
+    hard, soft = [_name(file, "/", None)], []
+    for link, link_type in links(file):
         if link_type == h5l.TYPE_HARD:
-            link(decoded(name), address)
+            hard.append(_name(file, f"/{decoded(link)}", None))
         else:
-            soft_links.append(decoded(name))
-    for path in soft_links:
-        link(path, _address(file, path), decoded(file.id.links.get_val(encoded(path))))
-    return root
+            soft.append(_name(file, f"/{decoded(link)}", decoded(file.id.links.get_val(link))))
+    return hard + soft
 
 
-def _address(file: h5py.File, path: str) -> int | None:
+def _name(file: h5py.File, path: str, soft_target: str | None) -> Name:
     try:
-        return int(h5o.get_info(file.id, encoded(path)).addr)
-    except (KeyError, RuntimeError):  # A soft link that dangles, or goes round in a circle.
-        return None
+        info = h5o.get_info(file.id, encoded(path))
+    except (KeyError, RuntimeError):
+        if soft_target is None:
+            raise
+        return Name(path, soft_target, None, False, 0)  # It dangles, or goes round in a circle.
+    return Name(path, soft_target, info.addr, info.type == h5o.TYPE_GROUP, info.num_attrs)
+
+
+def build_tree(names: Sequence[Name]) -> Node:
+    root = Node(is_group=True, source="/")
+    by_address, by_path = {names[0].address: root}, {"": root}
+    for name in names[1:]:
+        if node := by_address.get(name.address):
+            node.has_other_names = True
+        elif name.address is not None:
+            node = by_address[name.address] = by_path[name.path] = Node(name.is_group, source=name.path)
+        parent, _, member = name.path.rpartition("/")
+        by_path[parent].members[member] = Link(node, name.soft_target)
+    return root
 
 
 def leaves(root: Node, filename: os.PathLike[str]) -> Iterator[tuple[str, Link]]:

@@ -1,5 +1,6 @@
 """Writing format 1. Names go in sorted order and nothing has a time, so equal states give equal bytes."""
 
+import io
 import posixpath
 from collections import deque
 from typing import BinaryIO
@@ -9,12 +10,12 @@ import numpy as np
 from h5py import h5a, h5d, h5g, h5p, h5s, h5t
 
 from trainops.checkpoint import layout
-from trainops.checkpoint.base import bytes_of, checksum_of
+from trainops.checkpoint.base import Entry, bytes_of, checksum_of
 from trainops.checkpoint.contents import Contents
 from trainops.checkpoint.hdf5_carry import Carrier
 from trainops.checkpoint.hdf5_reader import CHECKSUM_DTYPE, CHECKSUM_NAME, Hdf5Checkpoint
-from trainops.checkpoint.hdf5_tree import Node, assign, encoded, move, read_tree
-from trainops.dtypes import Array
+from trainops.checkpoint.hdf5_tree import Node, assign, build_tree, encoded, move
+from trainops.dtypes import BOOL, Array
 from trainops.hdf5 import create_hdf5, hdf5_type, reporting_damage
 
 
@@ -25,10 +26,17 @@ def write(binary_file: BinaryIO, contents: Contents) -> None:
         if isinstance(carry := contents.carry, Hdf5Checkpoint):
             with reporting_damage(carry.path):
                 carrier = Carrier(carry, file)
-                _Writer(file, contents, carrier).write(read_tree(carry.file))
+                _Writer(file, contents, carrier).write(build_tree(carry.names))
                 carrier.finish()
         else:
             _Writer(file, contents, None).write(Node(is_group=True))
+
+
+def rehearse(carry: Hdf5Checkpoint) -> None:
+    """Fail if anything besides the tensors of `carry` cannot be carried."""
+    if carry.others or carry.paths_with_attributes:
+        stand_ins = dict.fromkeys(carry.entries, Entry((), BOOL))
+        write(io.BytesIO(), Contents(stand_ins, lambda key: np.array(False), 0, carry=carry))
 
 
 class _Writer:

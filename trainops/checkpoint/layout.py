@@ -5,6 +5,7 @@ from trainops.errors import InputError
 FORMAT = 1
 FORMAT_ATTRIBUTE = "trainops_format"
 STEP_ATTRIBUTE = "step"
+ROOT_ATTRIBUTES = (FORMAT_ATTRIBUTE, STEP_ATTRIBUTE)
 CHECKSUM_ATTRIBUTE = "trainops_xxh3"
 
 # The start of the keys of everything in a run that is not a variable or a slot.
