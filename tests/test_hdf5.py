@@ -1,4 +1,5 @@
 import errno
+import fcntl
 import io
 
 import h5py
@@ -31,6 +32,22 @@ def test_only_numeric_tensors_have_a_dtype_and_it_is_native(path):
         "flags": (bool, [True, False]),
         "colour": (np.int16, [1, 0]),
     }
+
+
+def test_a_file_that_the_caller_has_open_can_still_be_read(path):
+    with h5py.File(path, "w") as own:
+        own["x"] = 7
+        with open_hdf5(path) as file:
+            assert read_dataset(file["x"]) == 7
+        assert own["x"][()] == 7
+
+
+def test_reading_ignores_locks(path):
+    h5py.File(path, "w").close()
+    with path.open() as holder:
+        fcntl.flock(holder, fcntl.LOCK_EX)
+        with open_hdf5(path) as file:
+            assert list(file) == []
 
 
 def add_link(file, other):

@@ -18,6 +18,8 @@ from trainops.errors import InputError, TrainopsError
 from trainops.files import DamagedFile, require_file
 from trainops.memory import require_memory
 
+H5PY_ERRORS = (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError)
+
 # The positions and widths of the sign, the exponent and the mantissa.
 _BFLOAT16_FIELDS = (15, 7, 8, 0, 7)
 _BFLOAT16_BIAS = 127
@@ -30,9 +32,19 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
     with reporting_damage(path):
         if not h5py.is_hdf5(path):
             raise DamagedFile(f"{path}: not an HDF5 file")
-        with h5py.File(path, "r", locking=False) as file:
+        with _open_unlocked(path) as file:
             _refuse_other_files(path, file)
             yield file
+
+
+def _open_unlocked(path: Path) -> h5py.File:
+    try:
+        return h5py.File(path, "r", locking=False)
+    except OSError as error:
+        if "locking flag" not in str(error):
+            raise
+        # The calling program has it open in h5py, and HDF5 shares a file only on the first opener's terms.
+        return h5py.File(path, "r")
 
 
 @contextmanager
@@ -42,7 +54,7 @@ def reporting_damage(path: Path) -> Iterator[None]:
         yield
     except TrainopsError:
         raise
-    except (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError) as error:
+    except H5PY_ERRORS as error:
         cause = " ".join(str(error.args[-1] if error.args else error).split())
         raise DamagedFile(f"{path}: damaged or unreadable HDF5 file: {cause}") from None
 

@@ -58,7 +58,8 @@ class Claim:
         path = self._folder / rival[0]
         with suppress(FileNotFoundError):  # The rival has left.
             if not self._is_alive(rival, path):
-                path.unlink()
+                with suppress(PermissionError):
+                    path.unlink()
                 return
             # Of two jobs that start together, the later gives way; allow it the time to.
             deadline = time.monotonic() + (2 * HEARTBEAT_SECONDS if rival[0] > self._path.name else 0)

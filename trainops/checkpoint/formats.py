@@ -62,16 +62,16 @@ def probe_checkpoint(path: str | Path, entries: Mapping[str, Entry], carry: Chec
     """Refuse now a save that would fail later, for its place, its format, or what it has to carry."""
     path = Path(path)
     probe_writable(path)
-    _check_entries(
-        path, entries if _carries_whole(path, carry) or not carry else carry.entries | dict(entries)
-    )
-    if carry:
+    _check_entries(path, entries)
+    if carry is not None:
         carry.verify()
-    if _carries_whole(path, carry):
-        hdf5_writer.rehearse(carry)
+        if _carries_whole(carry, path):
+            hdf5_writer.rehearse(carry)
+        else:
+            _check_entries(path, {key: entry for key, entry in carry.entries.items() if key not in entries})
 
 
-def _carries_whole(path: Path, carry: Checkpoint | None) -> TypeGuard[Hdf5Checkpoint]:
+def _carries_whole(carry: Checkpoint | None, path: Path) -> TypeGuard[Hdf5Checkpoint]:
     """Only from HDF5 to HDF5 can more than tensors and notes be carried."""
     return isinstance(carry, Hdf5Checkpoint) and path.suffix.lower() not in _DTYPES_LACKED
 
@@ -79,7 +79,7 @@ def _carries_whole(path: Path, carry: Checkpoint | None) -> TypeGuard[Hdf5Checkp
 def write_contents(path: Path, contents: Contents) -> None:
     suffix = path.suffix.lower()
     carry = contents.carry
-    if not _carries_whole(path, carry):
+    if not _carries_whole(carry, path):
         contents = contents.without_carry(path)
     _check_entries(path, contents.entries)
     with atomic_write(path) as file:

@@ -16,6 +16,7 @@ from trainops.checkpoint import layout
 from trainops.checkpoint.hdf5_reader import CHECKSUM_NAME, Hdf5Checkpoint
 from trainops.checkpoint.hdf5_tree import decoded, encoded
 from trainops.dtypes import Array
+from trainops.hdf5 import H5PY_ERRORS
 from trainops.memory import require_memory
 
 # Other filters may change values when applied again, or be missing where the file is next read.
@@ -126,7 +127,7 @@ def _holds_pointers(stored: h5t.TypeID) -> bool:
 def _with_same_type(stored: h5t.TypeID, create: Callable[[h5t.TypeID], Any]) -> Any:
     try:
         return create(stored.copy())
-    except (OSError, RuntimeError, TypeError, ValueError):  # Its encoding is too new: describe it afresh.
+    except H5PY_ERRORS:  # Its encoding is too new for format 1: describe it afresh.
         return create(h5t.py_create(stored.dtype, logical=True))
 
 

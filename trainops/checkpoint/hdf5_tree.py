@@ -13,7 +13,7 @@ from h5py import h5l, h5o
 
 from trainops.checkpoint.layout import VALUE
 from trainops.errors import InputError
-from trainops.hdf5 import links
+from trainops.hdf5 import H5PY_ERRORS, links
 
 # Groups that link to each other twice over would give a tiny file any number of names.
 _MOST_REPEATED_NAMES = 100_000
@@ -69,7 +69,7 @@ def read_names(file: h5py.File) -> list[Name]:
 def _name(file: h5py.File, path: str, soft_target: str | None) -> Name:
     try:
         info = h5o.get_info(file.id, encoded(path))
-    except (KeyError, RuntimeError):
+    except H5PY_ERRORS:
         if soft_target is None:
             raise
         return Name(path, soft_target, None, False, 0)  # It dangles, or goes round in a circle.
