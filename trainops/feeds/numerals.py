@@ -27,8 +27,8 @@ def as_int64(numerals: Iterable[str]) -> list[int] | None:
         rough = float(numeral)
         if not (rough.is_integer() and abs(rough) <= 2.0**63):
             return None
-        value = int(rough if abs(rough) < EXACT_INTEGERS else Decimal(numeral))
-        if not -(2**63) <= value < 2**63:
+        exact = rough if abs(rough) < EXACT_INTEGERS else Decimal(numeral)
+        if (value := int(exact)) != exact or not -(2**63) <= value < 2**63:
             return None
         values.append(value)
     return values

@@ -4,12 +4,13 @@ import re
 
 from trainops.feeds.numerals import NUMBER
 
-_PLAIN = {".": re.compile(NUMBER), ",": re.compile(NUMBER.replace(r"\.", ","))}
+# A decimal comma has digits on both sides, or "1, 2, 3" would be three numbers between spaces.
+_PLAIN = {".": re.compile(NUMBER), ",": re.compile(r"(?![+-]?,|.*,$)" + NUMBER.replace(r"\.", ","))}
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPED = {
     mark: re.compile(
         rf"[+-]?[1-9][0-9]{{0,2}}([{other}' \u2019\u00a0\u202f])[0-9]{{3}}"
-        rf"(?:\1[0-9]{{3}})*(?:[{mark}][0-9]*)?"
+        rf"(?:\1[0-9]{{3}})*(?:[{mark}][0-9]+)?"
     )
     for mark, other in _OTHER_MARK.items()
 }

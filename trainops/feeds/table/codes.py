@@ -62,12 +62,24 @@ def encode(table: Table, source: Source, column: Column, categories: Categories)
     buckets = source.buckets
     if not 1 <= buckets < 2**63:
         raise InputError(f"{table.path}: `buckets` must be from 1 to 2**63 - 1, not {buckets}")
-    for row, text in categories.texts.items():
-        if not text:
-            log.warning(f"{table.place(row, column.position)}: empty cells are hashed as a text of their own")
-            break
+    _warn_of_slips(table, column, categories)
     prefix = "" if source.column is not None else column.identity + "\0"
     return categories.encode(lambda _, text: xxhash.xxh3_64_intdigest((prefix + text).encode()) % buckets)
+
+
+def _warn_of_slips(table: Table, column: Column, categories: Categories) -> None:
+    """Hashing takes any text, so point out the first that looks like a mistake."""
+    spellings: dict[str, str] = {}
+    for row, text in categories.texts.items():
+        usual = spellings.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
+        if not text or usual != text:
+            slip = (
+                f"{quoted(text)} is hashed apart from {quoted(usual)}"
+                if text
+                else "empty cells are hashed too"
+            )
+            log.warning(f"{table.place(row, column.position)}: {slip}")
+            return
 
 
 def _look_up(table: Table, column: Column, categories: Categories, vocabulary: Sequence[str]) -> Array:

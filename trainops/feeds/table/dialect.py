@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from trainops.errors import InputError
-from trainops.feeds.messages import quoted
+from trainops.feeds.messages import listed, quoted
 from trainops.feeds.table.cells import is_number
 from trainops.feeds.table.rows import SPACE, QuoteError, cells_of, filled_width, is_blank, split_rows
 
@@ -57,6 +57,12 @@ def fits(cells: Sequence[str], width: int) -> bool:
     return filled_width(cells) <= width <= len(cells)
 
 
+def describe_misfit(cells: Sequence[str], width: int, separator: str | None) -> str:
+    mark = {SPACE: "spaces", "\t": "tabs"}.get(separator or "") or quoted(separator or "")
+    count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+    return f"this row has {count} where the table, cut at {mark}, has {width}: {listed(cells, 6)}"
+
+
 def usual_width(sample: Sample) -> int:
     """The width that most rows fit, trailing separators apart. Rows with numbers outvote titles."""
     votes: Counter[int] = Counter()
@@ -66,24 +72,35 @@ def usual_width(sample: Sample) -> int:
     return max(votes, key=votes.__getitem__, default=1)
 
 
-def find_separator(lines: Sequence[str], start: int, decimal: str | None) -> str | None:
+def find_separator(path: Path, lines: Sequence[str], start: int, decimal: str | None) -> str | None:
     """The separator that gives the most rows of one width, and then the most numbers; None for one column."""
     head = "".join(islice(filter(str.strip, islice(lines, start, None)), _MOST_SAMPLE_ROWS))
-    scores: dict[str, tuple[int, int]] = {}
-    for separator in _CANDIDATES:
-        if separator not in head or (separator == decimal == "," and '"' not in head):
-            continue
-        sample = take_sample(lines, start, separator)
-        lower = [cells for _, cells in sample[len(sample) // 2 :]]  # Clear of titles and the header.
-        if 2 * sum(len(cells) > 1 for cells in lower) < len(lower) and all(
-            len(c) == 1 for _, c in sample[:1]
-        ):
-            continue
-        numbers = [cell for cells in lower for cell in cells if is_number(cell)]
-        # Text is full of spaces, so they separate only where numbers bear that out.
-        if separator == SPACE and len(numbers) < (sum(map(len, lower)) if scores else 1):
-            continue
-        width = usual_width(sample)
-        agreeing = sum(len(cells) > 1 and fits(cells, width) for _, cells in sample)
-        scores[separator] = (agreeing, sum(map(len, numbers)))
-    return max(scores, key=scores.__getitem__, default=None)
+    candidates = [mark for mark in _CANDIDATES if mark in head and (mark != decimal or '"' in head)]
+    samples = {separator: take_sample(lines, start, separator) for separator in candidates}
+    scores = {mark: score for mark, sample in samples.items() if (score := _score(sample, mark))}
+    best = max(scores, key=scores.__getitem__, default=None)
+    if best == "," and SPACE in scores and scores[SPACE][0] == scores[best][0]:
+        with_commas = [cell for _, cells in samples[SPACE] for cell in cells if "," in cell]
+        if all(map(is_number, with_commas)):
+            raise InputError(
+                f"{path}:{samples[SPACE][0][0]}: the commas could be separators or decimal marks; "
+                'set `separator: ","` or `separator: space`'
+            )
+    return best
+
+
+def _score(sample: Sample, separator: str) -> tuple[int, int] | None:
+    """The rows of one width and the characters in numbers, or None if this is clearly not the separator."""
+    lower = [cells for _, cells in sample[len(sample) // 2 :]]  # Clear of titles and the header.
+    numbers = [cell for cells in lower for cell in cells if is_number(cell)]
+    cuts_most_rows = 2 * sum(len(cells) > 1 for cells in lower) >= len(lower)
+    if separator == SPACE:
+        # Text is full of spaces, so they need numbers to bear them out, and win a tie only on numbers alone.
+        if not (cuts_most_rows and numbers):
+            return None
+        if len(numbers) < sum(map(len, lower)):
+            numbers = []
+    elif not (cuts_most_rows or len(sample[0][1]) > 1):
+        return None
+    width = usual_width(sample)
+    return sum(len(cells) > 1 and fits(cells, width) for _, cells in sample), sum(map(len, numbers))

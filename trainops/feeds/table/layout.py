@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainops.errors import InputError, log
-from trainops.feeds.messages import quoted
 from trainops.feeds.table import dialect
 from trainops.feeds.table.header import Clues, find_top
 from trainops.feeds.table.rows import JOINT, SPACE, QuoteError, Table, cells_of, is_blank, split_rows
@@ -34,7 +33,7 @@ def find_table(path: Path, lines: Sequence[str], layout: Layout, clues: Clues) -
     if layout.separator is not None:
         separator: str | None = dialect.stated_separator(path, layout.separator)
     else:
-        separator = announced or dialect.find_separator(lines, start, layout.decimal)
+        separator = announced or dialect.find_separator(path, lines, start, layout.decimal)
 
     try:
         rows = list(split_rows(lines, start, separator))
@@ -49,17 +48,24 @@ def find_table(path: Path, lines: Sequence[str], layout: Layout, clues: Clues) -
     width = dialect.usual_width(sample)
     if separator == SPACE:
         _uncomment_header(sample, width)
-    top, has_header = find_top(path, sample, width, clues, titles=layout.skip is None)
+    top, has_header = find_top(path, sample, separator, width, clues, titles=layout.skip is None)
     first_line, first = sample[top]
     names = first[:width] if has_header else None
     body = (row for row in rows if row[0] >= first_line + has_header)
     table = Table(path, separator, names, width, *_data_rows(path, body, width, separator))
     if not table.rows:
         raise InputError(f"{path}:{first_line}: the table has a header and no rows")
-    if names and (heading := dict(rows[: first_line - start])[first_line]) in table.rows:
-        line = table.lines[table.rows.index(heading)]
-        raise InputError(f"{path}:{line}: this row repeats the header; remove it")
+    _refuse_repeated_header(table)
     return table
+
+
+def _refuse_repeated_header(table: Table) -> None:
+    """Files joined with `cat` have one, and `buckets` would hash it."""
+    if table.names and table.width > 1:
+        longest = max(table.names, key=len)
+        for line, row in zip(table.lines, table.rows, strict=True):
+            if longest in row and cells_of(row) == table.names:
+                raise InputError(f"{table.path}:{line}: this row repeats the header; remove it")
 
 
 def _uncomment_header(sample: dialect.Sample, width: int) -> None:
@@ -85,10 +91,9 @@ def _data_rows(
             continue
         if row.count(JOINT) + 1 != width:
             if not dialect.fits(cells := cells_of(row), width):
-                mark = {SPACE: "spaces", "\t": "tabs"}.get(separator or "") or quoted(separator or "")
                 raise InputError(
-                    f"{path}:{line}: this row has {len(cells)} cells, where the table has {width}\n"
-                    f"Rows were cut at {mark}. If that is wrong, set `separator` or `decimal`."
+                    f"{path}:{line}: {dialect.describe_misfit(cells, width, separator)}\n"
+                    "Correct the row or, if the table was cut wrongly, set `separator` or `decimal`."
                 )
             row = JOINT.join(cells[:width])
         rows.append(row)

@@ -44,7 +44,7 @@ def _layout(source: Source, sharing: Collection[Source]) -> Layout:
 def _clues(layout: Layout, sources: Collection[Source]) -> Clues:
     names = {folded(name) for source in sources for name in references(source) if not is_position(name)}
     words = {word for source in sources for word in source.vocabulary or ()}
-    return Clues(layout.header, names - {""}, {word for word in words if is_name(word)})
+    return Clues(layout.header, names - {""}, frozenset(filter(is_name, words)))
 
 
 def _read_columns(table: Table, feeds: Mapping[str, Source], decimal: str | None) -> dict[str, Array]:

@@ -19,8 +19,8 @@ class Column:
 
 
 def folded(name: str) -> str:
-    """A column's name without what varies between exports: case, padding, a comment mark."""
-    return unicodedata.normalize("NFC", name).removeprefix("# ").strip().casefold()
+    """A column's name without what varies between exports: case, spacing, a comment mark."""
+    return "_".join(unicodedata.normalize("NFC", name).removeprefix("# ").casefold().split())
 
 
 def references(source: Source) -> tuple[str, ...]:
