@@ -34,6 +34,11 @@ def test_a_bad_cell_is_named(read, cell, cause):
         read(f"a;b\n1;0.5\n\n2;{cell}\n3;4\n")
 
 
+def test_a_table_of_digits_alone_is_still_float64(read):
+    values = read(f"007,{2**70}\n255,3\n")
+    assert values.dtype == np.float64 and values.tolist() == [[7, 2**70], [255, 3]]
+
+
 def test_cells_in_unused_columns_may_hold_anything(read):
     assert read('a,b\n1,\n2,"x, ""y"""\n', column="a").tolist() == [1, 2]
 

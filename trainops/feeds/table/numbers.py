@@ -1,6 +1,8 @@
 """Reading columns of numbers."""
 
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from trainops.feeds.table.rows import JOINT, Table
 from trainops.memory import require_memory
 
 _BLOCK_CELLS = 1 << 16
+# Whole numbers that int64 is sure to hold. A minus sign is left to floats, which have a negative zero.
+_COUNTS = re.compile(rf"(?:[ 0-9]{{1,18}}+{JOINT})*+")
 
 
 class Numbers:
@@ -65,11 +69,13 @@ class Numbers:
         block = self._table.rows[rows.start : rows.stop]
         if self._mark == ",":
             block = [row.replace(".", "?").replace(",", ".") for row in block]
-        try:
-            return np.loadtxt(block, delimiter=JOINT, comments=None, usecols=self._columns, ndmin=2)
-        except ValueError:
-            # Cell by cell: to read a rarer spelling, or to say exactly what is wrong.
-            return np.array([list(self._numerals(row, self._columns)) for row in rows], np.float64)
+        # Pixels and counts parse several times faster as integers.
+        whole = _COUNTS.fullmatch(JOINT.join(block) + JOINT)
+        with suppress(ValueError):
+            dtype = np.int64 if whole else np.float64
+            return np.loadtxt(block, dtype, delimiter=JOINT, comments=None, usecols=self._columns, ndmin=2)
+        # Cell by cell: to read a rarer spelling, or to say exactly what is wrong.
+        return np.array([list(self._numerals(row, self._columns)) for row in rows], np.float64)
 
     def _numerals(self, row: int, columns: Sequence[int]) -> Iterator[str]:
         cells = self._table.rows[row].split(JOINT)
