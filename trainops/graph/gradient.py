@@ -1,0 +1,106 @@
+"""Reverse-mode differentiation, which adds its work to the graph as ordinary nodes."""
+
+import functools
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from trainops.dtypes import is_inexact
+from trainops.errors import InputError
+from trainops.graph import primitives as p
+from trainops.graph.builder import Rule, current
+from trainops.graph.control import or_zero
+from trainops.graph.derivatives import backward
+from trainops.graph.elementwise import full_like
+from trainops.graph.nodes import State, Tensor
+from trainops.graph.rows import join, segment_sum, sparse_rows
+
+
+def with_gradient(
+    result: Tensor, inputs: Sequence[Tensor], rule: Callable[[Tensor], Sequence[Tensor | None]]
+) -> Tensor:
+    """`result`, whose gradient reaches `inputs` through `rule` instead of through its own nodes."""
+    graph = current()
+    marked = graph.alias(result, identity=object())
+    graph.rules[marked] = Rule(tuple(inputs), functools.cache(rule))
+    return marked
+
+
+def stop_gradient(x: Tensor) -> Tensor:
+    return with_gradient(x, [], lambda g: [])
+
+
+def gradient(y: Tensor, x: Tensor | State) -> Tensor | None:
+    """The gradient of the sum of `y`, or None if `y` does not depend on `x`.
+
+    For a variable it covers every version that `y` read. Calls for one `y` share their work.
+    """
+    graph = current()
+    key = ("tape", y, graph.guard)
+    if not isinstance(tape := graph.memo.get(key), _Tape):
+        tape = graph.memo[key] = _Tape(y)
+    targets = graph.versions[x] if isinstance(x, State) else [x]
+    with graph.under(tape.guard):
+        return _add([or_zero(g, tape.guard) for g in map(tape.adjoint, targets) if g is not None])
+
+
+def _add(parts: list[Tensor]) -> Tensor | None:
+    """The sum of gradients, which stays sparse if they all are."""
+    if len(parts) <= 1:
+        return parts[0] if parts else None
+    rows = [each for part in parts if (each := sparse_rows(part))]
+    if len(rows) == len(parts):
+        return segment_sum(join(rows), parts[0].shape[0], sparse=True)
+    return functools.reduce(operator.add, parts)
+
+
+class _Tape:
+    """What `y` was computed from, and those of the gradients that have been asked for."""
+
+    def __init__(self, y: Tensor) -> None:
+        self._graph = current()
+        self.guard = self._graph.guard | y.guard
+        self._adjoints: dict[Tensor, Tensor | None] = {y: full_like(y, 1)}
+        self._users: dict[Tensor, list[tuple[Tensor, int]]] = defaultdict(list)
+        pending = [y]
+        while pending:
+            user = pending.pop()
+            for position, source in enumerate(self._sources(user)):
+                if is_inexact(source.dtype):
+                    if source not in self._users:
+                        pending.append(source)
+                    self._users[source].append((user, position))
+
+    def _sources(self, tensor: Tensor) -> Sequence[Tensor]:
+        if rule := self._graph.rules.get(tensor):
+            return rule.inputs
+        return () if isinstance(tensor.node.primitive, p.Update) else tensor.node.inputs
+
+    def adjoint(self, target: Tensor) -> Tensor | None:
+        between, pending = set(), [target]
+        while pending:
+            tensor = pending.pop()
+            if tensor not in between and tensor not in self._adjoints:
+                between.add(tensor)
+                pending.extend(user for user, _ in self._users.get(tensor, ()))
+        for tensor in sorted(between, key=lambda each: -each.node.position):
+            parts = (self._contribution(user, position) for user, position in self._users.get(tensor, ()))
+            kept = self.guard | tensor.guard
+            self._adjoints[tensor] = _add([or_zero(part, kept) for part in parts if part is not None])
+        return self._adjoints[target]
+
+    def _contribution(self, user: Tensor, position: int) -> Tensor | None:
+        graph, node, g = self._graph, user.node, self._adjoints[user]
+        source = self._sources(user)[position]
+        guard = self.guard | node.guard | source.guard
+        if g is None or graph.never in guard - self.guard:
+            return None
+        if "c" in (user.dtype.kind, source.dtype.kind):
+            raise InputError("gradients of complex numbers are not supported")
+        with graph.at(node.site._replace(backward=True)), graph.under(guard):
+            try:
+                rule = graph.rules.get(user)
+                part = rule.backward(g)[position] if rule else backward(node, position, g)
+            except InputError as error:
+                raise InputError(f"{error} (used in '{node.site.entry}', {node.site.place})") from None
+            return part if part is None or part.guard >= guard else graph.alias(part)

@@ -1,0 +1,1 @@
+"""The scalar IR: what happens to one element. Every engine prints these formulas its own way."""
