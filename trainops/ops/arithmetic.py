@@ -1,0 +1,211 @@
+"""Elementwise maths, comparisons and logic. Operands broadcast as in NumPy."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+
+from trainops.dtypes import BOOL, DType, is_inexact, is_integer
+from trainops.errors import InputError
+from trainops.graph import layout
+from trainops.graph.alerts import require
+from trainops.graph.builder import current
+from trainops.graph.elementwise import as_float, cast, elementwise, promote, widened
+from trainops.graph.gradient import stop_gradient, with_gradient
+from trainops.graph.nodes import Tensor
+from trainops.ops.registry import op
+from trainops.scalar import algebra as m
+
+
+def _unary(names: str, doc: str, function: Callable[[Tensor], Tensor]) -> None:
+    @op("y", names=names, doc=doc)
+    def unary(x: Tensor) -> Tensor:
+        return function(x)
+
+
+def _binary(names: str, doc: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+    @op("z", names=names, doc=doc)
+    def binary(x: Tensor, y: Tensor) -> Tensor:
+        return function(x, y)
+
+
+def boolean(x: Tensor) -> Tensor:
+    if x.dtype != BOOL:
+        raise InputError(f"expected true or false, not {x.dtype.name}: compare it, as in 'x != 0'")
+    return x
+
+
+def nonzero_divisor(y: Tensor) -> list[Tensor]:
+    return require(m.not_equal(y, 0), lambda: "integer division by zero")
+
+
+def _divisible(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    x, y = map(widened, promote(x, y))
+    return x, (current().alias(y, *nonzero_divisor(y)) if is_integer(y.dtype) else y)
+
+
+def _overshoots(remainder: Tensor, divisor: Tensor) -> Tensor:
+    return m.not_equal(remainder, 0) & m.not_equal(remainder < 0, divisor < 0)
+
+
+def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    x, y = _divisible(x, y)
+    return x / y - _overshoots(m.remainder(x, y), y) if is_integer(x.dtype) else m.floor(x / y)
+
+
+def _floor_mod(x: Tensor, y: Tensor) -> Tensor:
+    x, y = _divisible(x, y)
+    remainder = m.remainder(x, y)
+    return m.where(_overshoots(remainder, y), remainder + y, remainder)
+
+
+def _power(x: Tensor, y: Tensor) -> Tensor:
+    base, exponent = promote(x, y)
+    if y.weak and not y.shape and y.value is not None:
+        if y.value == 2:
+            return base * base
+        if y.value == 3:
+            return base * base * base
+        if y.value.real < 0:
+            base, exponent = promote(x, y, inexact=True)
+    if is_integer(exponent.dtype):
+        check = require(exponent >= 0, lambda: "an integer cannot be raised to a negative power")
+        exponent = current().alias(exponent, *check)
+    return base**exponent
+
+
+def _rounding(name: str) -> Callable[[Tensor], Tensor]:
+    return lambda x: elementwise(name, x) if is_inexact(x.dtype) else x
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    x = as_float(x)
+    # exp(-|x|) cannot overflow, and keeps small results accurate.
+    small = m.exp(-abs(x))
+    y = m.where(x < 0, small, 1) / (1 + small)
+    marked = with_gradient(y, [x], lambda g: [g * marked * (1 - marked)])
+    return marked
+
+
+def _zero_where(zero: Tensor, function: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
+    """`function(x, y)`, but 0 where `zero` holds, with no NaN from there in the gradient."""
+    return m.where(zero, 0, function(x, m.where(zero, 1, y)))
+
+
+for _name, _op, _doc in [
+    ("Neg", "neg", "-x."),
+    ("Abs", "abs", "|x|."),
+    ("Sqrt", "sqrt", "The square root."),
+    ("Rsqrt", "rsqrt", "1 / sqrt(x)."),
+    ("Exp", "exp", "e to the power x."),
+    ("Expm1", "expm1", "exp(x) - 1, accurate for small x."),
+    ("Log", "log", "The natural logarithm."),
+    ("Log1p", "log1p", "log(1 + x), accurate for small x."),
+    ("Tanh", "tanh", "The hyperbolic tangent."),
+    ("Sinh", "sinh", "The hyperbolic sine."),
+    ("Cosh", "cosh", "The hyperbolic cosine."),
+    ("Sin", "sin", "The sine of radians."),
+    ("Cos", "cos", "The cosine of radians."),
+    ("Tan", "tan", "The tangent of radians."),
+    ("Asin", "asin", "The inverse sine."),
+    ("Acos", "acos", "The inverse cosine."),
+    ("Atan", "atan", "The inverse tangent."),
+    ("Erf", "erf", "The Gauss error function."),
+]:
+    _unary(_name, _doc, functools.partial(elementwise, _op))
+
+_unary("Floor", "Rounds down.", _rounding("floor"))
+_unary("Ceil", "Rounds up.", _rounding("ceil"))
+_unary("Round Rint", "Rounds to the nearest whole number, ties to even.", _rounding("rint"))
+_unary("Sign", "-1, 0 or 1.", lambda x: stop_gradient(m.sign(x)))
+_unary("Square", "x * x.", lambda x: x * x)
+_unary("Reciprocal Inv", "1 / x.", lambda x: 1 / as_float(x))
+_unary("Sigmoid", "1 / (1 + exp(-x)).", sigmoid)
+_unary("IsNan", "Whether x is NaN.", m.is_nan)
+_unary("IsInf", "Whether x is infinite.", lambda x: m.equal(abs(x), math.inf))
+_unary("IsFinite", "Whether x is neither NaN nor infinite.", m.is_finite)
+_unary("LogicalNot", "`not x`.", lambda x: ~boolean(x))
+
+_binary("AddV2 Add", "`x + y`.", operator.add)
+_binary("Sub", "`x - y`.", operator.sub)
+_binary("Mul", "`x * y`.", operator.mul)
+_binary(
+    "RealDiv", "`x / y`; integers become floats.", lambda x, y: operator.truediv(*promote(x, y, inexact=True))
+)
+_binary("Div", "x / y; integers divide towards zero.", lambda x, y: operator.truediv(*_divisible(x, y)))
+_binary("FloorDiv", "`x // y`: the quotient, rounded down.", _floor_divide)
+_binary("FloorMod", "`x % y`: the remainder, with the sign of y.", _floor_mod)
+_binary("Mod TruncateMod", "The remainder, with the sign of x.", lambda x, y: m.remainder(*_divisible(x, y)))
+_binary("Pow", "`x ** y`.", _power)
+_binary("Maximum", "The larger, or NaN if either is NaN.", m.maximum)
+_binary("Minimum", "The smaller, or NaN if either is NaN.", m.minimum)
+_binary("SquaredDifference", "(x - y) squared.", lambda x, y: (x - y) * (x - y))
+_binary(
+    "DivNoNan",
+    "x / y, or 0 where y is 0.",
+    lambda x, y: _zero_where(m.equal(y, 0), operator.truediv, as_float(x), y),
+)
+_binary("MulNoNan", "x * y, or 0 where y is 0.", lambda x, y: _zero_where(m.equal(y, 0), operator.mul, y, x))
+_binary(
+    "Xlogy",
+    "x * log(y), or 0 where x is 0.",
+    lambda x, y: _zero_where(m.equal(x, 0), lambda x, y: x * m.log(y), x, y),
+)
+_binary("Less", "`x < y`.", operator.lt)
+_binary("LessEqual", "`x <= y`.", operator.le)
+_binary("Greater", "`x > y`.", operator.gt)
+_binary("GreaterEqual", "`x >= y`.", operator.ge)
+_binary("LogicalAnd", "`x and y`.", lambda x, y: boolean(x) & boolean(y))
+_binary("LogicalOr", "`x or y`.", lambda x, y: boolean(x) | boolean(y))
+
+
+@op("z")
+def Equal(x: Tensor, y: Tensor, incompatible_shape_error: bool = True) -> Tensor:
+    """`x == y`."""
+    return m.equal(x, y)
+
+
+@op("z")
+def NotEqual(x: Tensor, y: Tensor, incompatible_shape_error: bool = True) -> Tensor:
+    """`x != y`."""
+    return m.not_equal(x, y)
+
+
+@op("z")
+def Atan2(y: Tensor, x: Tensor) -> Tensor:
+    """The angle of the point (x, y)."""
+    return elementwise("atan2", y, x)
+
+
+@op("sum")
+def AddN(inputs: list[Tensor]) -> Tensor:
+    """The sum of tensors of one shape."""
+    return functools.reduce(operator.add, [layout.conform(x, inputs[0].shape, "an input") for x in inputs])
+
+
+@op("y")
+def Cast(x: Tensor, DstT: DType, Truncate: bool = False) -> Tensor:
+    """Converts to another dtype. Floats become integers towards zero, saturating; NaN becomes 0."""
+    if Truncate:
+        raise InputError("'Truncate' is not supported: floats round to nearest")
+    return cast(x, DstT)
+
+
+@op()
+def SelectV2(condition: Tensor, t: Tensor, e: Tensor) -> Tensor:
+    """`t` where the condition holds and `e` elsewhere; all three broadcast."""
+    return m.where(boolean(condition), t, e)
+
+
+@op()
+def Select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """`x` where the condition holds and `y` elsewhere. A vector condition picks whole rows."""
+    if condition.rank == 1:
+        condition = layout.reshape(condition, [*condition.shape, *[1] * (max(x.rank, y.rank) - 1)])
+    return m.where(boolean(condition), x, y)
+
+
+@op()
+def ClipByValue(t: Tensor, clip_value_min: Tensor, clip_value_max: Tensor) -> Tensor:
+    """`t`, held between two bounds."""
+    return m.maximum(m.minimum(t, clip_value_max), clip_value_min)

@@ -1,0 +1,135 @@
+"""Ops that write variables: whole, by rows, or at coordinates."""
+
+import operator
+from collections.abc import Callable
+
+from trainops.dtypes import DType, is_integer
+from trainops.errors import InputError
+from trainops.graph import layout
+from trainops.graph.alerts import keep
+from trainops.graph.builder import current
+from trainops.graph.control import update
+from trainops.graph.elementwise import meet
+from trainops.graph.nodes import State, Tensor
+from trainops.graph.rows import checked, flatten
+from trainops.ops.arithmetic import nonzero_divisor
+from trainops.ops.indexing import flat_coordinates
+from trainops.ops.registry import op
+from trainops.scalar.algebra import maximum, minimum
+from trainops.scalar.formula import Scalar
+
+Combine = Callable[[Scalar, Scalar], Scalar]
+
+
+def _replace(old: Scalar, new: Scalar) -> Scalar:
+    return new
+
+
+def _write(var: State, value: Tensor, combine: Combine) -> Tensor:
+    value = layout.conform(meet(value, var.dtype, "the value"), var.shape, f"the value for '{var.name}'")
+    _check_arithmetic(var, combine)
+    return update([var], lambda old, new: [combine(old, new)], [value])
+
+
+def _check_arithmetic(var: State, combine: Combine) -> None:
+    ordered = combine in (minimum, maximum)
+    if (var.dtype.kind == "b" and combine is not _replace) or (var.dtype.kind == "c" and ordered):
+        raise InputError(f"this op cannot update '{var.name}', which is {var.dtype.name}")
+
+
+def _scatter(var: State, indices: Tensor, updates: Tensor, combine: Combine) -> Tensor:
+    if not var.shape:
+        raise InputError(f"'{var.name}' is a scalar, and has no rows to update")
+    _check_arithmetic(var, combine)
+    shape = (*indices.shape, *var.shape[1:])
+    updates = meet(updates, var.dtype, "'updates'")
+    updates = (
+        layout.conform(updates, shape, "'updates'") if updates.shape else layout.broadcast(updates, shape)
+    )
+    if combine is operator.truediv and is_integer(var.dtype):
+        keep(nonzero_divisor(updates))
+    rows = flatten(checked(indices, var.shape[0]), updates)
+    return update([var], lambda old, new: [combine(old, new)], [rows.values], indices=rows.indices)
+
+
+@op("output_ref", stateful=True)
+def Assign(ref: State, value: Tensor, validate_shape: bool = True, use_locking: bool = True) -> Tensor:
+    """Sets a variable to a value of its shape, and gives the new value."""
+    return _write(ref, value, _replace)
+
+
+@op("", stateful=True)
+def AssignVariableOp(resource: State, value: Tensor, validate_shape: bool = False) -> None:
+    """Sets a variable to a value of its shape."""
+    _write(resource, value, _replace)
+
+
+@op("value")
+def ReadVariableOp(resource: State, dtype: DType | None = None) -> Tensor:
+    """A variable's value at this line."""
+    if dtype is not None and dtype != resource.dtype:
+        raise InputError(f"'{resource.name}' is {resource.dtype.name}, not {dtype.name}")
+    return current().read(resource)
+
+
+def _register_whole(name: str, combine: Combine, action: str) -> None:
+    @op(
+        "output_ref",
+        names=f"Assign{name}",
+        doc=f"{action} a variable, and gives the new value.",
+        stateful=True,
+    )
+    def ref_form(ref: State, value: Tensor, use_locking: bool = False) -> Tensor:
+        return _write(ref, value, combine)
+
+    @op("", names=f"Assign{name}VariableOp", doc=f"{action} a variable.", stateful=True)
+    def resource_form(resource: State, value: Tensor) -> None:
+        _write(resource, value, combine)
+
+
+def _register_rows(name: str, combine: Combine, formula: str) -> None:
+    doc = f"For each index in turn: {formula}. `updates` may be a scalar."
+
+    @op("output_ref", names=f"Scatter{name}", doc=doc, stateful=True)
+    def ref_form(
+        ref: State, indices: Tensor, updates: Tensor, use_locking: bool = name == "Update"
+    ) -> Tensor:
+        return _scatter(ref, indices, updates, combine)
+
+    @op("", names=f"ResourceScatter{name}", doc=doc, stateful=True)
+    def resource_form(resource: State, indices: Tensor, updates: Tensor) -> None:
+        _scatter(resource, indices, updates, combine)
+
+
+def _register_coordinates(name: str, combine: Combine, action: str) -> None:
+    def scatter(ref: State, indices: Tensor, updates: Tensor, use_locking: bool = True) -> Tensor:
+        _check_arithmetic(ref, combine)
+        places, row = flat_coordinates(ref.shape, indices)
+        updates = layout.conform(meet(updates, ref.dtype, "'updates'"), (*places.shape, *row), "'updates'")
+        rows = flatten(places, updates)
+        merged = len(ref.shape) - len(row)
+        return update(
+            [ref],
+            lambda old, new: [combine(old, new)],
+            [rows.values],
+            indices=rows.indices,
+            indexed_axes=merged,
+        )
+
+    doc = f"{action} the slices of a variable whose coordinates lie along the last axis of `indices`."
+    op("output_ref", names=f"ScatterNd{name}", doc=doc, stateful=True)(scatter)
+    op("", names=f"ResourceScatterNd{name}", doc=doc, stateful=True)(scatter)
+
+
+_register_whole("Add", operator.add, "Adds a value to")
+_register_whole("Sub", operator.sub, "Subtracts a value from")
+_register_rows("Update", _replace, "row = update")
+_register_rows("Add", operator.add, "row += update")
+_register_rows("Sub", operator.sub, "row -= update")
+_register_rows("Mul", operator.mul, "row *= update")
+_register_rows("Div", operator.truediv, "row /= update")
+_register_rows("Min", minimum, "row = min(row, update)")
+_register_rows("Max", maximum, "row = max(row, update)")
+_register_coordinates("Update", _replace, "Replaces")
+_register_coordinates("Add", operator.add, "Adds to")
+_register_coordinates("Sub", operator.sub, "Subtracts from")

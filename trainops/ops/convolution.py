@@ -1,0 +1,157 @@
+"""Convolution and pooling, as products and reductions over a sliding-window view."""
+
+import math
+from dataclasses import dataclass
+
+from trainops.dtypes import INT32
+from trainops.errors import InputError
+from trainops.graph import layout
+from trainops.graph.contraction import matmul, reduce, reduce_sum
+from trainops.graph.elementwise import as_float, promote, scalar
+from trainops.graph.gradient import with_gradient
+from trainops.graph.nodes import Tensor, show
+from trainops.graph.primitives import Move, View
+from trainops.ops.registry import op
+from trainops.ops.values import Ints
+from trainops.scalar.algebra import equal, where
+
+_WINDOW = [3, 4]
+
+
+@dataclass
+class _Sliding:
+    """How a window moves over images, whichever way their axes are ordered."""
+
+    strides: Ints
+    padding: str
+    data_format: str
+    explicit_paddings: Ints = ()
+    dilations: Ints = (1,)
+
+    def images(self, x: Tensor) -> Tensor:
+        if self.data_format not in ("NHWC", "NCHW"):
+            raise InputError(f"data_format must be 'NHWC' or 'NCHW', not '{self.data_format}'")
+        if x.rank != 4:
+            raise InputError(f"expected images of 4 axes ({self.data_format}), not shape {show(x.shape)}")
+        return layout.move_axis(as_float(x), self.data_format.index("C"), 3)
+
+    def result(self, y: Tensor) -> Tensor:
+        return layout.move_axis(y, 3, self.data_format.index("C"))
+
+    def pair(self, values: Ints, name: str) -> list[int]:
+        """Height and width, from one, two or four numbers."""
+        by_axis = dict(zip(self.data_format, values, strict=False))
+        if len(values) == 4 and by_axis["N"] == by_axis["C"] == 1:
+            values = [by_axis["H"], by_axis["W"]]
+        if len(values) not in (1, 2) or min(values) < 1:
+            raise InputError(
+                f"'{name}' must be positive, and 1 on the batch and channel axes, not {list(values)}"
+            )
+        return [values[0], values[-1]]
+
+    def _margins(self, axis: int, size: int, reach: int, stride: int) -> Ints:
+        if self.padding == "EXPLICIT":
+            if len(self.explicit_paddings) != 8 or min(self.explicit_paddings) < 0:
+                raise InputError("'explicit_paddings' must be 8 numbers, none negative")
+            start = 2 * self.data_format.index("HW"[axis])
+            return self.explicit_paddings[start : start + 2]
+        if self.padding not in ("SAME", "VALID"):
+            raise InputError(f"padding must be 'SAME', 'VALID' or 'EXPLICIT', not '{self.padding}'")
+        needed = max((math.ceil(size / stride) - 1) * stride + reach - size, 0) * (self.padding == "SAME")
+        return needed // 2, needed - needed // 2
+
+    def windows(self, images: Tensor, window: Ints, fill: float = 0) -> Tensor:
+        """[batch, row, column, window row, window column, channel]."""
+        strides, dilations = self.pair(self.strides, "strides"), self.pair(self.dilations, "dilations")
+        margins, counts = [], []
+        for axis in (0, 1):
+            size, reach = layout.fixed(images.shape[axis + 1]), (window[axis] - 1) * dilations[axis] + 1
+            margins.append(self._margins(axis, size, reach, strides[axis]))
+            counts.append((size + sum(margins[-1]) - reach) // strides[axis] + 1)
+        if min(*counts, *window) < 1:
+            raise InputError(f"a window of {show(window)} does not fit images of shape {show(images.shape)}")
+        padded = layout.pad(images, [(0, 0), *margins, (0, 0)], fill)
+        spatial = [Move(axis + 1, steps[axis]) for steps in (strides, dilations) for axis in (0, 1)]
+        view = View((0, 0, 0, 0), (Move(0, 1), *spatial, Move(3, 1)))
+        return layout.view(padded, view, [images.shape[0], *counts, *window, images.shape[3]])
+
+
+def _filtered(sliding: _Sliding, input: Tensor, filter: Tensor) -> tuple[Tensor, Tensor]:
+    images, filter = promote(sliding.images(input), filter)
+    if filter.rank != 4 or filter.shape[2] != images.shape[3]:
+        raise InputError(
+            f"the filter must be [height, width, {show(images.shape[3:])[1:-1]}, outputs] for images of "
+            f"shape {show(input.shape)}, not {show(filter.shape)}"
+        )
+    return sliding.windows(images, [layout.fixed(dim) for dim in filter.shape[:2]]), filter
+
+
+@op()
+def Conv2D(
+    input: Tensor,
+    filter: Tensor,
+    strides: Ints,
+    padding: str,
+    use_cudnn_on_gpu: bool = True,
+    explicit_paddings: Ints = (),
+    data_format: str = "NHWC",
+    dilations: Ints = (1, 1, 1, 1),
+) -> Tensor:
+    """Correlates images with a [height, width, inputs, outputs] filter.
+
+    `padding` is 'SAME', 'VALID' or 'EXPLICIT'. `strides` and `dilations` may be 1, 2 or 4 numbers.
+    """
+    sliding = _Sliding(strides, padding, data_format, explicit_paddings, dilations)
+    windows, filter = _filtered(sliding, input, filter)
+    weights = layout.reshape(filter, [layout.total(filter.shape[:3]), filter.shape[3]])
+    return sliding.result(matmul(layout.reshape(windows, [*windows.shape[:3], weights.shape[0]]), weights))
+
+
+@op()
+def DepthwiseConv2dNative(
+    input: Tensor,
+    filter: Tensor,
+    strides: Ints,
+    padding: str,
+    explicit_paddings: Ints = (),
+    data_format: str = "NHWC",
+    dilations: Ints = (1, 1, 1, 1),
+) -> Tensor:
+    """Correlates each channel with its own [height, width, channels, multiplier] filters."""
+    sliding = _Sliding(strides, padding, data_format, explicit_paddings, dilations)
+    windows, filter = _filtered(sliding, input, filter)
+    sums = reduce_sum(layout.expand(windows, -1) * filter, _WINDOW)
+    return sliding.result(layout.reshape(sums, [*sums.shape[:3], layout.total(sums.shape[3:])]))
+
+
+@op()
+def MaxPool(
+    input: Tensor,
+    ksize: Ints,
+    strides: Ints,
+    padding: str,
+    explicit_paddings: Ints = (),
+    data_format: str = "NHWC",
+) -> Tensor:
+    """The largest value in each window. The first of equal values takes the gradient."""
+    sliding = _Sliding(strides, padding, data_format, explicit_paddings)
+    windows = sliding.windows(sliding.images(input), window := sliding.pair(ksize, "ksize"), -math.inf)
+
+    def backward(g: Tensor) -> list[Tensor]:
+        first = reduce("argmax", windows, _WINDOW, keep=True)
+        return [where(equal(layout.iota(*window, 1), first), g, 0)]
+
+    largest = with_gradient(reduce("max", windows, _WINDOW, keep=True), [windows], backward)
+    return sliding.result(layout.squeeze(largest, _WINDOW))
+
+
+@op()
+def AvgPool(value: Tensor, ksize: Ints, strides: Ints, padding: str, data_format: str = "NHWC") -> Tensor:
+    """The mean of each window, not counting padding."""
+    sliding = _Sliding(strides, padding, data_format)
+    images, window = sliding.images(value), sliding.pair(ksize, "ksize")
+    sums = reduce_sum(sliding.windows(images, window), _WINDOW)
+    if padding == "VALID":
+        return sliding.result(sums / math.prod(window))
+    inside = layout.broadcast(scalar(1, INT32), [1, *images.shape[1:3], 1])
+    return sliding.result(sums / reduce_sum(sliding.windows(inside, window), _WINDOW))

@@ -1,0 +1,62 @@
+"""Ops that choose, pass on or check values."""
+
+from trainops.dtypes import INT32, Array, is_float
+from trainops.graph.alerts import keep, require
+from trainops.graph.builder import current
+from trainops.graph.control import first_with_value
+from trainops.graph.gradient import stop_gradient
+from trainops.graph.nodes import Tensor
+from trainops.ops.registry import op
+from trainops.ops.values import to_condition
+from trainops.scalar.algebra import is_finite
+
+
+@op("output value_index", merging=True)
+def Merge(inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """The first input that has a value in this step, and its position."""
+    value, position = first_with_value(inputs)
+    return value, position.cast(INT32)
+
+
+@op("output_false output_true")
+def Switch(data: Tensor, pred: Tensor) -> tuple[Tensor, Tensor]:
+    """Passes `data` to the output that `pred` selects; the other has no value."""
+    graph, condition = current(), to_condition(pred)
+    if_false, if_true = (graph.alias(data, guard=graph.guard_where(c)) for c in (~condition, condition))
+    return if_false, if_true
+
+
+@op(names="Identity Snapshot")
+def Identity(input: Tensor) -> Tensor:
+    """Its input as it is at this line."""
+    return input
+
+
+@op()
+def StopGradient(input: Tensor) -> Tensor:
+    """Its input, which gradients treat as a constant."""
+    return stop_gradient(input)
+
+
+@op("")
+def NoOp() -> None:
+    """Does nothing."""
+
+
+@op()
+def CheckNumerics(tensor: Tensor, message: str = "") -> Tensor:
+    """Its input; fails the run if that holds a NaN or an infinity."""
+    if not is_float(tensor.dtype):
+        return tensor
+    text = f"{message}{': ' if message else ''}the tensor holds a NaN or an infinity"
+    return current().alias(tensor, *require(is_finite(tensor), lambda: text))
+
+
+@op("", stateful=True)
+def Assert(condition: Tensor, data: list[Tensor] | None = None, summarize: int = 3) -> None:
+    """Fails the run unless `condition` holds, showing the first `summarize` values of each of `data`."""
+
+    def describe(*values: Array) -> str:
+        return " ".join(["assertion failed", *(str(value.ravel()[:summarize]) for value in values)])
+
+    keep(require(to_condition(condition), describe, *(data or ())))

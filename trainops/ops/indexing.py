@@ -1,0 +1,213 @@
+"""Gathers and slices, and the `x[...]` of expressions."""
+
+from collections.abc import Sequence
+from types import EllipsisType
+from typing import TypeAlias
+
+from trainops.dtypes import BOOL, DType
+from trainops.errors import InputError
+from trainops.graph import layout
+from trainops.graph.builder import current
+from trainops.graph.elementwise import literal
+from trainops.graph.nodes import Dim, Shape, State, Tensor, bound, show
+from trainops.graph.rows import as_integers, checked, flatten, gather, segment_sum, take
+from trainops.ops.registry import op
+from trainops.ops.shapes import valid_shape
+from trainops.ops.values import Dims, Ints, stack
+from trainops.scalar.algebra import maximum, minimum, where
+
+Index: TypeAlias = Tensor | slice | EllipsisType | None
+"""A slice's parts are scalar tensors or None. None itself is a new axis."""
+
+
+def subscript(x: Tensor, items: Sequence[Index]) -> Tensor:
+    """`x[items]`. Numbers and slices count from the end when negative; tensors of indices may not."""
+    consumed = sum(isinstance(item, Tensor | slice) for item in items)
+    if consumed > x.rank or sum(item is ... for item in items) > 1:
+        raise InputError(f"too many indices for shape {show(x.shape)}")
+    tensors = [item for item in items if isinstance(item, Tensor)]
+    if any(item.dtype == BOOL for item in tensors):
+        raise InputError("cannot index with true and false: use x[Where(mask)[:, 0]] or SelectV2")
+    if sum(item.rank > 0 for item in tensors) > 1:
+        return _paired(x, items, tensors)
+    axis = 0
+    for item in items:
+        if item is None:
+            x, axis = layout.expand(x, axis), axis + 1
+        elif isinstance(item, EllipsisType):
+            axis += x.rank - axis - consumed
+        elif isinstance(item, slice):
+            x, axis, consumed = _sliced(x, axis, item), axis + 1, consumed - 1
+        else:
+            x, axis, consumed = _picked(x, axis, item), axis + item.rank, consumed - 1
+    return x
+
+
+def _paired(x: Tensor, items: Sequence[Index], tensors: list[Tensor]) -> Tensor:
+    if not all(isinstance(item, Tensor) for item in items):
+        raise InputError("several tensors of indices cannot be mixed with slices")
+    shape, aligned = layout.align(*map(as_integers, tensors))
+    return GatherNd(x, stack([layout.broadcast(each, shape) for each in aligned], -1))
+
+
+def _picked(x: Tensor, axis: int, index: Tensor) -> Tensor:
+    index, size = as_integers(index), x.shape[axis]
+    if index.shape or index.value is None:
+        return gather(x, index, axis)
+    place = int(index.value)
+    if not isinstance(size, int) or not -size <= place < size:
+        return gather(x, index + layout.length(size) if -bound(size) <= place < 0 else index, axis)
+    return layout.squeeze(layout.narrow(x, axis, place % size, 1), [axis])
+
+
+def _sliced(x: Tensor, axis: int, part: slice) -> Tensor:
+    given = [part.start, part.stop, part.step]
+    ends = [
+        each if each is None else layout.conform(as_integers(each), [], "a slice bound") for each in given
+    ]
+    known = [None if end is None or end.value is None else int(end.value) for end in ends]
+    step, size = known[2], x.shape[axis]
+    if step == 0 or (step is None and ends[2] is not None):
+        raise InputError("a slice's step must be a constant other than 0")
+    if all(end is None for end in ends[:2]) and step in (None, 1):
+        return x
+    if isinstance(size, int) and all(end is None or end.value is not None for end in ends):
+        chosen = range(*slice(*known).indices(size))
+        return layout.narrow(x, axis, chosen.start, len(chosen), chosen.step if len(chosen) > 1 else 1)
+    if step not in (None, 1):
+        raise InputError("a slice whose bounds change from step to step must have a step of 1")
+    length = layout.iota() + layout.length(size)
+    start, stop = (
+        default if end is None else minimum(maximum(where(end < 0, end + length, end), 0), length)
+        for end, default in zip(ends, (layout.iota(), length), strict=False)
+    )
+    extent = current().extent(bound(size), maximum(stop - start, 0))
+    return layout.move_axis(take(layout.move_axis(x, axis, 0), layout.iota(extent) + start), 0, axis)
+
+
+@op()
+def Gather(params: Tensor, indices: Tensor, validate_indices: bool = True) -> Tensor:
+    """`params[indices]`: rows of a table. A negative or too large index is an error."""
+    return gather(params, indices)
+
+
+@op()
+def GatherV2(params: Tensor, indices: Tensor, axis: int = 0, batch_dims: int = 0) -> Tensor:
+    """Slices along `axis`. The first `batch_dims` axes of both inputs run together."""
+    batch_dims += indices.rank if batch_dims < 0 else 0
+    if not batch_dims:
+        return gather(params, indices, axis)
+    axis, batch = layout.axis_of(axis, params.rank), params.shape[:batch_dims]
+    if not 0 < batch_dims <= axis or indices.shape[:batch_dims] != batch:
+        raise InputError(
+            f"shapes {show(params.shape)} and {show(indices.shape)} share no {batch_dims} leading axes"
+        )
+    moved = layout.move_axis(params, axis, batch_dims)
+    table = layout.reshape(
+        moved, [layout.total(moved.shape[: batch_dims + 1]), *moved.shape[batch_dims + 1 :]]
+    )
+    firsts = layout.iota(*batch, *[1] * (indices.rank - batch_dims)) * layout.fixed(params.shape[axis])
+    picked = take(table, checked(indices, params.shape[axis]) + firsts)
+    between = range(indices.rank, indices.rank + axis - batch_dims)
+    order = [
+        *range(batch_dims),
+        *between,
+        *range(batch_dims, indices.rank),
+        *range(between.stop, picked.rank),
+    ]
+    return layout.transpose(picked, order)
+
+
+@op()
+def ResourceGather(
+    resource: State,
+    indices: Tensor,
+    dtype: DType | None = None,
+    batch_dims: int = 0,
+    validate_indices: bool = True,
+) -> Tensor:
+    """Rows of a variable."""
+    return GatherV2(current().read(resource), indices, batch_dims, batch_dims)
+
+
+def flat_coordinates(shape: Shape, indices: Tensor) -> tuple[Tensor, Shape]:
+    """Checked coordinates as row numbers through the leading axes, and the shape of such a row."""
+    depth = layout.fixed(indices.shape[-1]) if indices.rank else 0
+    if not 1 <= depth <= len(shape):
+        raise InputError(f"indices of shape {show(indices.shape)} are no coordinates in shape {show(shape)}")
+    places = literal(0)
+    for axis in range(depth):
+        coordinate = checked(subscript(indices, [..., literal(axis)]), shape[axis])
+        places = places * layout.fixed(shape[axis]) + coordinate if axis else coordinate
+    return places, shape[depth:]
+
+
+@op()
+def GatherNd(params: Tensor, indices: Tensor) -> Tensor:
+    """The slices whose coordinates lie along the last axis of `indices`."""
+    places, row = flat_coordinates(params.shape, indices)
+    leading = params.shape[: params.rank - len(row)]
+    return take(layout.reshape(params, [layout.total(leading), *row]), places)
+
+
+@op()
+def ScatterNd(indices: Tensor, updates: Tensor, shape: Dims) -> Tensor:
+    """Zeros with `updates` added at coordinates: the inverse of GatherNd."""
+    places, row = flat_coordinates(valid_shape(shape), indices)
+    rows = flatten(places, layout.conform(updates, (*places.shape, *row), "'updates'"))
+    return layout.reshape(segment_sum(rows, layout.total(shape[: len(shape) - len(row)])), shape)
+
+
+@op()
+def Slice(input: Tensor, begin: Tensor, size: Dims) -> Tensor:
+    """A block of `size` from `begin`, which may change from step to step. A size of -1 takes the rest."""
+    begin = as_integers(begin, "'begin'")
+    if begin.shape != (input.rank,) or len(size) != input.rank:
+        raise InputError(f"'begin' and 'size' must have a number for each axis of {show(input.shape)}")
+    for axis, wanted in enumerate(size):
+        input = _block(input, axis, _picked(begin, 0, literal(axis)), wanted)
+    return input
+
+
+def _block(x: Tensor, axis: int, start: Tensor, size: Dim) -> Tensor:
+    whole = x.shape[axis]
+    if size == -1:
+        return x if start.value is not None and not start.value else _sliced(x, axis, slice(start, None))
+    valid_shape([size])
+    if start.value is not None and not start.value and size == whole:
+        return x
+    if start.value is None or not isinstance(whole, int) or not isinstance(size, int):
+        return gather(x, layout.iota(size) + start, axis)
+    if not 0 <= int(start.value) <= whole - size:
+        raise InputError(f"cannot take {size} from position {start.value} of a length of {whole}")
+    return layout.narrow(x, axis, int(start.value), size)
+
+
+@op()
+def StridedSlice(
+    input: Tensor,
+    begin: Tensor,
+    end: Tensor,
+    strides: Ints,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Tensor:
+    """`x[a:b:c, ...]` in TensorFlow's encoding: bit i of a mask concerns the i-th index."""
+    if not begin.shape == end.shape == (len(strides),):
+        raise InputError("'begin', 'end' and 'strides' must be vectors of one length")
+    items: list[Index] = []
+    for i, stride in enumerate(strides):
+        start, stop = (_picked(x, 0, literal(i)) for x in (begin, end))
+        if ellipsis_mask >> i & 1:
+            items.append(...)
+        elif new_axis_mask >> i & 1:
+            items.append(None)
+        elif shrink_axis_mask >> i & 1:
+            items.append(start)
+        else:
+            ends = None if begin_mask >> i & 1 else start, None if end_mask >> i & 1 else stop
+            items.append(slice(*ends, literal(stride)))
+    return subscript(input, items)

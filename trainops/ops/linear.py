@@ -1,0 +1,114 @@
+"""Matrix products."""
+
+from trainops.dtypes import DType
+from trainops.errors import InputError
+from trainops.graph import layout
+from trainops.graph.contraction import matmul, reduce_sum
+from trainops.graph.elementwise import cast, full_like, promote
+from trainops.graph.nodes import Dim, Tensor, show
+from trainops.graph.rows import SparseRows, sparse_matmul
+from trainops.ops.registry import op
+from trainops.scalar.algebra import where
+
+
+def _flipped(x: Tensor, flip: bool) -> Tensor:
+    if flip and x.rank < 2:
+        raise InputError(f"cannot transpose shape {show(x.shape)}")
+    return layout.flip_last(x) if flip else x
+
+
+@op("product")
+def MatMul(
+    a: Tensor | SparseRows,
+    b: Tensor,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    grad_a: bool = False,
+    grad_b: bool = False,
+) -> Tensor:
+    """`a @ b`. Leading axes broadcast, either may be a vector, and `a` may be a sparse feed."""
+    b = _flipped(b, transpose_b)
+    if not isinstance(a, SparseRows):
+        return matmul(_flipped(a, transpose_a), b)
+    if transpose_a:
+        raise InputError("a sparse matrix cannot be transposed; Gradient gives what that would")
+    return sparse_matmul(a, b)
+
+
+@op(names="BatchMatMulV2 BatchMatMul")
+def BatchMatMulV2(
+    x: Tensor, y: Tensor, adj_x: bool = False, adj_y: bool = False, grad_x: bool = False, grad_y: bool = False
+) -> Tensor:
+    """Multiplies the matrices in the last two axes; the leading axes broadcast."""
+    if (adj_x and x.dtype.kind == "c") or (adj_y and y.dtype.kind == "c"):
+        raise InputError("the adjoint of a complex matrix is not supported")
+    return matmul(_flipped(x, adj_x), _flipped(y, adj_y))
+
+
+@op()
+def BatchMatMulV3(
+    x: Tensor,
+    y: Tensor,
+    Tout: DType | None = None,
+    adj_x: bool = False,
+    adj_y: bool = False,
+    grad_x: bool = False,
+    grad_y: bool = False,
+) -> Tensor:
+    """BatchMatMulV2, computed in the dtype `Tout`."""
+    if Tout is not None:
+        x, y = cast(x, Tout), cast(y, Tout)
+    return BatchMatMulV2(x, y, adj_x, adj_y)
+
+
+@op()
+def Einsum(inputs: list[Tensor], equation: str) -> Tensor:
+    """A contraction such as 'bij,bjk->bik'. An operand names each of its axes once, with a letter."""
+    operands, arrow, result = equation.replace(" ", "").partition("->")
+    labels = operands.split(",")
+    sound = all(part.isalpha() and len(set(part)) == len(part) for part in (*labels, result) if part)
+    if not (arrow and sound and set(result) <= set(operands)) or [x.rank for x in inputs] != [
+        *map(len, labels)
+    ]:
+        raise InputError(f"'{equation}' does not fit shapes {', '.join(show(x.shape) for x in inputs)}")
+    tensors = promote(*inputs)
+    x, names = tensors[0], labels[0]
+    for i in range(1, len(tensors)):
+        x, names = _contract(x, names, tensors[i], labels[i], "".join([result, *labels[i + 1 :]]))
+    x, names = _sum_out(x, names, result)
+    return layout.transpose(x, [names.index(name) for name in result])
+
+
+def _sum_out(x: Tensor, names: str, needed: str) -> tuple[Tensor, str]:
+    unused = [axis for axis, name in enumerate(names) if name not in needed]
+    return reduce_sum(x, unused), "".join(name for name in names if name in needed)
+
+
+def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple[Tensor, str]:
+    (a, left), (b, right) = _sum_out(a, left, needed + right), _sum_out(b, right, needed + left)
+    batch = [name for name in left if name in right and name in needed]
+    inner = [name for name in left if name in right and name not in needed]
+    rows, columns = [name for name in left if name not in right], [name for name in right if name not in left]
+    sizes: dict[str, Dim] = {}
+    for name, dim in zip(left + right, a.shape + b.shape, strict=True):
+        if sizes.setdefault(name, dim) != dim:
+            raise InputError(f"axis '{name}' has two lengths, in shapes {show(a.shape)} and {show(b.shape)}")
+
+    def matrices(x: Tensor, names: str, *groups: list[str]) -> Tensor:
+        x = layout.transpose(x, [names.index(name) for group in (batch, *groups) for name in group])
+        merged = [layout.total([sizes[name] for name in group]) for group in groups]
+        return layout.reshape(x, [*(sizes[name] for name in batch), *merged])
+
+    product = matmul(matrices(a, left, rows, inner), matrices(b, right, inner, columns))
+    names = "".join(batch + rows + columns)
+    return layout.reshape(product, [sizes[name] for name in names]), names
+
+
+@op("band")
+def MatrixBandPart(input: Tensor, num_lower: int, num_upper: int) -> Tensor:
+    """Zeroes all but some diagonals of each matrix. A negative count keeps that whole triangle."""
+    if input.rank < 2:
+        raise InputError(f"expected matrices, not shape {show(input.shape)}")
+    offset = layout.iota(input.shape[-1]) - layout.iota(input.shape[-2], 1)
+    lower, upper = (input.size if count < 0 else count for count in (num_lower, num_upper))
+    return where((offset >= -lower) & (offset <= upper), input, full_like(input, 0))

@@ -1,0 +1,72 @@
+"""Random ops. A draw depends only on the spec's seed, the step, the entry's name and the call's place."""
+
+from trainops.dtypes import FLOAT32, FLOAT64, INT64, DType, is_float
+from trainops.errors import InputError
+from trainops.graph import layout
+from trainops.graph.alerts import require
+from trainops.graph.builder import current
+from trainops.graph.contraction import reduce
+from trainops.graph.elementwise import as_float, promote
+from trainops.graph.nodes import Tensor, show
+from trainops.graph.random import Stream
+from trainops.graph.rows import as_integers, take
+from trainops.ops.reductions import index_type
+from trainops.ops.registry import op
+from trainops.ops.segments import top_places
+from trainops.ops.shapes import valid_shape
+from trainops.ops.values import Dims
+from trainops.scalar.algebra import log, remainder
+
+
+def _distribution(name: str, method: str, doc: str) -> None:
+    @op(names=name, doc=doc)
+    def draw(shape: Dims, dtype: DType | None = None, seed: int = 0, seed2: int = 0) -> Tensor:
+        dtype = current().float_dtype if dtype is None else dtype
+        if not is_float(dtype):
+            raise InputError(f"'dtype' must be a float type, not {dtype.name}")
+        values: Tensor = getattr(Stream(salt=(seed, seed2)), method)(valid_shape(shape), dtype)
+        return values
+
+
+_distribution("RandomUniform", "uniform", "Uniform values in [0, 1).")
+_distribution("RandomStandardNormal", "normal", "Normal values with mean 0 and standard deviation 1.")
+_distribution(
+    "TruncatedNormal", "truncated_normal", "Standard normal values, redrawn beyond 2 from the mean."
+)
+
+
+@op()
+def RandomUniformInt(shape: Dims, minval: Tensor, maxval: Tensor, seed: int = 0, seed2: int = 0) -> Tensor:
+    """Uniform integers from `minval` up to but not including `maxval`."""
+    low, high = (layout.conform(as_integers(x, "a bound"), [], "a bound") for x in (minval, maxval))
+    check = require(low < high, lambda low, high: f"there is no integer in [{low}, {high})", low, high)
+    bits = Stream(salt=(seed, seed2)).integers(valid_shape(shape), 63)
+    dtype = promote(minval, maxval)[0].dtype
+    return (low + remainder(bits, current().alias(high - low, *check))).cast(
+        INT64 if is_float(dtype) else dtype
+    )
+
+
+@op()
+def RandomShuffle(value: Tensor, seed: int = 0, seed2: int = 0) -> Tensor:
+    """The rows in a random order."""
+    if not value.rank:
+        return value
+    keys = Stream(salt=(seed, seed2)).integers(value.shape[:1], 63)
+    return take(value, top_places(keys, layout.fixed(value.shape[0])))
+
+
+@op()
+def Multinomial(
+    logits: Tensor, num_samples: int, seed: int = 0, seed2: int = 0, output_dtype: DType | None = None
+) -> Tensor:
+    """Class numbers drawn from the softmax of each row of logits."""
+    if logits.rank != 2 or logits.shape[1] == 0:
+        raise InputError(f"'logits' must be [rows, classes], not {show(logits.shape)}")
+    logits = as_float(logits)
+    dtype = FLOAT64 if logits.dtype == FLOAT64 else FLOAT32
+    uniform = Stream(salt=(seed, seed2)).uniform(
+        valid_shape([logits.shape[0], num_samples, logits.shape[1]]), dtype
+    )
+    perturbed = layout.expand(logits.cast(dtype), 1) - log(-log(uniform))
+    return reduce("argmax", perturbed, [2]).cast(index_type(output_dtype, INT64))

@@ -1,0 +1,92 @@
+"""Reductions. `axis` is a number or a list, and defaults to all axes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from trainops.dtypes import INT64, Array, DType, is_integer
+from trainops.errors import InputError
+from trainops.graph import layout, routines
+from trainops.graph.builder import Type
+from trainops.graph.contraction import reduce, reduce_mean, reduce_sum
+from trainops.graph.elementwise import as_float, widened
+from trainops.graph.gradient import with_gradient
+from trainops.graph.nodes import Tensor
+from trainops.ops.arithmetic import boolean
+from trainops.ops.registry import op
+from trainops.ops.values import Ints
+from trainops.scalar.algebra import sqrt
+from trainops.scalar.reference import accumulator_dtype
+
+
+def _reduction(name: str, doc: str, function: Callable[[Tensor, Ints | None, bool], Tensor]) -> None:
+    @op(names=name, doc=doc)
+    def reduction(input: Tensor, axis: Ints | None = None, keep_dims: bool = False) -> Tensor:
+        return function(input, axis, keep_dims)
+
+
+_reduction("Sum", "The sum, accumulated in float64.", lambda x, axis, keep: reduce_sum(x, axis, keep=keep))
+_reduction("Mean", "The mean; integers become floats.", lambda x, axis, keep: reduce_mean(x, axis, keep=keep))
+_reduction("Prod", "The product.", lambda x, axis, keep: reduce("mul", x, axis, keep=keep))
+_reduction(
+    "Max",
+    "The largest value. Ties share the gradient.",
+    lambda x, axis, keep: reduce("max", x, axis, keep=keep),
+)
+_reduction(
+    "Min",
+    "The smallest value. Ties share the gradient.",
+    lambda x, axis, keep: reduce("min", x, axis, keep=keep),
+)
+_reduction(
+    "All", "Whether every value is true.", lambda x, axis, keep: reduce("min", boolean(x), axis, keep=keep)
+)
+_reduction(
+    "Any", "Whether some value is true.", lambda x, axis, keep: reduce("max", boolean(x), axis, keep=keep)
+)
+_reduction(
+    "EuclideanNorm", "sqrt(sum(x * x)).", lambda x, axis, keep: sqrt(reduce_sum(x * x, axis, keep=keep))
+)
+
+
+def index_type(dtype: DType | None, default: DType) -> DType:
+    if dtype is not None and not is_integer(dtype):
+        raise InputError(f"indices are integers, not {dtype.name}")
+    return default if dtype is None else dtype
+
+
+def _position(name: str, which: str) -> None:
+    @op(names=name, doc=f"The position of the first {which} value along an axis, or in the flattened input.")
+    def position(input: Tensor, dimension: int | None = None, output_type: DType | None = None) -> Tensor:
+        axes = range(input.rank) if dimension is None else [layout.axis_of(dimension, input.rank)]
+        if any(input.shape[axis] == 0 for axis in axes):
+            raise InputError("the axis is empty")
+        return reduce(name.lower(), input, axes).cast(index_type(output_type, INT64))
+
+
+_position("ArgMax", "largest")
+_position("ArgMin", "smallest")
+
+
+@op()
+def L2Loss(t: Tensor) -> Tensor:
+    """sum(t * t) / 2."""
+    t = as_float(t)
+    return reduce_sum(t * t) / 2
+
+
+def _running_sum(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Array]:
+    x = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
+    sums = np.cumsum(x.astype(accumulator_dtype("add", x.dtype)), 0)
+    if exclusive:
+        sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+    return [np.moveaxis(sums[:: -1 if reverse else 1], 0, axis)]
+
+
+@op("out")
+def Cumsum(x: Tensor, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    """Running sums along an axis."""
+    x = widened(x)
+    settings = (layout.axis_of(axis, x.rank), exclusive, reverse)
+    (sums,) = routines.call(_running_sum, [x], Type(x.dtype, x.shape, x.weak), settings=settings)
+    return with_gradient(sums, [x], lambda g: [Cumsum(g, axis, exclusive, not reverse)])

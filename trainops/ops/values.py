@@ -1,0 +1,205 @@
+"""What expressions evaluate to, and how such a value becomes the argument that an op declares."""
+
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from trainops import dtypes
+from trainops.dtypes import BOOL, Array, DType
+from trainops.errors import InputError
+from trainops.graph import layout
+from trainops.graph import primitives as p
+from trainops.graph.builder import current
+from trainops.graph.elementwise import literal, promote
+from trainops.graph.nodes import Dim, Extent, State, Tensor, show
+from trainops.graph.rows import SparseRows
+from trainops.ops.registry import Op
+
+Value: TypeAlias = Any
+"""A tensor, variable, accumulator, sparse matrix, `Outputs`, string, list, mapping or None."""
+
+Dims: TypeAlias = list[Dim]
+
+
+@dataclass
+class Outputs:
+    """The named results of an op. Used bare, it stands for the first."""
+
+    op: str
+    values: dict[str, Value]
+
+
+def bare(value: Value) -> Value:
+    if not isinstance(value, Outputs):
+        return value
+    if not value.values:
+        raise InputError(f"{value.op} gives no value")
+    return next(iter(value.values.values()))
+
+
+def _describe(value: Value) -> str:
+    if isinstance(value, str):
+        return f"the text '{value}'"
+    if isinstance(value, SparseRows):
+        return "a sparse matrix, which can only stand to the left of '@'"
+    names = {Tensor: "a tensor", State: "a variable", dict: "a mapping", list: "a list", type(None): "null"}
+    return names.get(type(value), "an accumulator")
+
+
+def to_tensor(value: Value) -> Tensor:
+    value = bare(value)
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, State):
+        return current().read(value)
+    if isinstance(value, list):
+        return stack([to_tensor(item) for item in value]) if value else literal(np.zeros(0, int))
+    raise InputError(f"expected a number or a tensor, not {_describe(value)}")
+
+
+def stack(tensors: list[Tensor], axis: int = 0) -> Tensor:
+    if len({x.rank for x in tensors}) > 1:
+        raise InputError(f"cannot stack shapes {', '.join(show(x.shape) for x in tensors)}")
+    axis = layout.axis_of(axis, tensors[0].rank + 1)
+    return layout.concat([layout.expand(x, axis) for x in promote(*tensors)], axis)
+
+
+def to_constant(value: Value) -> Array:
+    if (known := to_tensor(value).value) is None:
+        raise InputError("its value must be known before step 1: use numbers, shapes or a constant feed")
+    return known
+
+
+def _to_whole(value: Value) -> Array:
+    known = to_constant(value)
+    if known.dtype.kind == "c" or not np.array_equal(whole := known.astype(np.int64), known):
+        raise InputError(f"expected whole numbers, not {known.tolist()}")
+    return whole
+
+
+def _one(array: Array) -> Any:
+    if array.size != 1 or array.dtype.kind == "c":
+        raise InputError(f"expected one real number, not {array.dtype.name}{show(array.shape)}")
+    return array.item()
+
+
+def _to_bool(value: Value) -> bool:
+    if (flag := _one(to_constant(value))) not in (0, 1):
+        raise InputError(f"expected true or false, not {flag}")
+    return bool(flag)
+
+
+def _to_dims(value: Value) -> list[Dim]:
+    """Lengths, which may be those of axes that depend on the data."""
+    x = to_tensor(value)
+    if x.value is None:
+        node = x.node
+        if extent := current().extents.get(x):
+            return [extent]
+        if isinstance(node.primitive, p.Alias | p.Reshape) or node.primitive == p.Map("cast"):
+            return _to_dims(node.inputs[0])
+        if isinstance(node.primitive, p.Concat) and x.rank == 1:
+            return [dim for part in node.inputs for dim in _to_dims(part)]
+        if isinstance(node.primitive, p.View) and node.inputs[0].rank == 1 and x.rank == 1:
+            dims, step = _to_dims(node.inputs[0]), node.primitive.moves[0].step
+            return [dims[node.primitive.origin[0] + i * step] for i in range(x.size)]
+    return list(_to_whole(x).ravel().tolist())
+
+
+def to_dim(value: Value) -> Dim:
+    if len(dims := _to_dims(value)) != 1:
+        raise InputError(f"expected one length, not {len(dims)}")
+    return dims[0]
+
+
+def _to_partial_shape(value: Value) -> list[int | None]:
+    items = value if isinstance(value, list) else map(literal, _to_whole(value).ravel())
+    sizes = [-1 if item is None else _one(_to_whole(item)) for item in items]
+    return [None if size < 0 else size for size in sizes]
+
+
+def _instance(kind: type, wanted: str) -> Callable[[Value], Any]:
+    def convert(value: Value) -> Any:
+        if not isinstance(value := bare(value), kind):
+            raise InputError(f"expected {wanted}, not {_describe(value)}")
+        return value
+
+    return convert
+
+
+def _items(value: Value) -> list[Value]:
+    value = bare(value)
+    if value == []:
+        raise InputError("the list is empty")
+    return value if isinstance(value, list) else [value]
+
+
+_to_text = _instance(str, "text in quotes")
+_to_state = _instance(State, "the name of a variable")
+_to_mapping = _instance(dict, "a mapping")
+
+CONVERTERS: dict[Any, Callable[[Value], Any]] = {
+    Tensor: to_tensor,
+    State: _to_state,
+    Tensor | State: lambda value: value if isinstance(value, State) else to_tensor(value),
+    Tensor | SparseRows: lambda value: value if isinstance(value, SparseRows) else to_tensor(value),
+    list[Tensor]: lambda value: [to_tensor(item) for item in _items(value)],
+    list[State]: lambda value: [_to_state(item) for item in _items(value)],
+    dict[State, Tensor]: lambda value: {_to_state(k): to_tensor(v) for k, v in _to_mapping(value).items()},
+    dict[State, dict[str, str]]: lambda value: {
+        _to_state(variable): {slot: _to_text(key) for slot, key in _to_mapping(keys).items()}
+        for variable, keys in _to_mapping(value).items()
+    },
+    bool: _to_bool,
+    int: lambda value: _one(_to_whole(value)),
+    float: lambda value: float(_one(to_constant(value))),
+    typing.Sequence[int]: lambda value: _to_whole(value).ravel().tolist(),
+    list[int | None]: _to_partial_shape,
+    int | Extent: to_dim,
+    Dims: _to_dims,
+    str: _to_text,
+    DType: lambda value: dtypes.named(_instance(str, "a dtype")(value)),
+}
+
+Ints: TypeAlias = typing.Sequence[int]
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(item)
+
+
+def convert_arguments(op: Op, given: Mapping[str, Value]) -> dict[str, Any]:
+    arguments = {}
+    for name, value in given.items():
+        parameter = op.parameters[name]
+        if value is None and parameter.default is None:
+            continue
+        convert = CONVERTERS.get(parameter.kind) or _instance(parameter.kind, "an accumulator")
+        try:
+            arguments[name] = convert(value)
+        except InputError as error:
+            raise InputError(f"argument '{name}': {error}") from None
+    return arguments
+
+
+def guard_of_call(op: Op, arguments: Mapping[str, Any]) -> frozenset[Tensor]:
+    """When a call runs: under its `when`, and only if all of its inputs have values."""
+    graph = current()
+    guard = graph.guard
+    if not op.merging:
+        guard = guard.union(*(x.guard for x in tensors_in(list(arguments.values()))))
+    return guard | {graph.never} if op.stateful and not graph.training else guard
+
+
+def to_condition(value: Value) -> Tensor:
+    condition = to_tensor(value)
+    if condition.dtype != BOOL or condition.shape:
+        raise InputError(f"a condition must be one true or false, such as 'step % 4 == 0', not {condition}")
+    return condition
