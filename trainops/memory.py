@@ -1,8 +1,14 @@
-"""Refusing, before anything is allocated, what this machine could not hold."""
+"""Allocating arrays, and refusing beforehand what this machine could not hold."""
 
+import math
 from pathlib import Path
 
+import numpy as np
+
+from trainops.dtypes import Array, DType
 from trainops.errors import InputError
+
+CACHE_LINE = 64
 
 # Below this, asking the system costs more than the allocation.
 _ALWAYS_FITS = 64 << 20
@@ -31,6 +37,14 @@ def _cgroup_limits() -> list[int]:
     files = (Path(f"/sys/fs/cgroup{group}/memory.max") for group in (own, *own.parents))
     limits = (file.read_text().strip() for file in files if file.exists())
     return [int(limit) for limit in limits if limit != "max"]
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
+    """An uninitialised array that starts on a cache line, so that vectors never straddle two."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def require_memory(count: int, what: str) -> None:

@@ -1,0 +1,1 @@
+"""The `native` engine: plans compiled through LLVM, and run many steps to a call."""

@@ -1,0 +1,15 @@
+"""From a graph to a flat list of instructions on preallocated buffers: prune, fuse, lower, place."""
+
+from collections.abc import Iterable
+
+from trainops.graph.nodes import Node
+from trainops.plan.fusion import fuse, prune
+from trainops.plan.instructions import Plan
+from trainops.plan.lowering import lower
+from trainops.plan.placement import place
+
+
+def make_plan(effects: Iterable[Node], *, fused: bool = True) -> Plan:
+    """The plan that runs these updates and alerts. `fused` changes its speed and never its bits."""
+    nodes = prune(effects)
+    return place(lower(nodes, fuse(nodes, enabled=fused)))

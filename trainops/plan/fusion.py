@@ -1,0 +1,119 @@
+"""Which nodes run at all, and which are computed inside the loop of the node that uses them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from trainops.graph import primitives as p
+from trainops.graph.nodes import Node, Shape, Tensor
+from trainops.plan.strides import overlapping_axes
+
+# Compile time grows faster than a kernel's length.
+_MAX_FUSED = 96
+
+
+def resolved(x: Tensor) -> Tensor:
+    while x.value is None and isinstance(x.node.primitive, p.Alias):
+        x = x.node.inputs[0]
+    return x
+
+
+def prune(effects: Iterable[Node]) -> list[Node]:
+    """The nodes that the effects need, in program order. Constants need none."""
+    live: set[Node] = set()
+    pending = list(effects)
+    while pending:
+        node = pending.pop()
+        if node not in live:
+            live.add(node)
+            pending.extend(x.node for x in node.dependencies() if x.value is None)
+    return sorted(live, key=lambda node: node.position)
+
+
+def loop_shape(node: Node) -> Shape:
+    """The positions that the loop of a node runs over."""
+    match node.primitive:
+        case p.Update(_, states, indexed_axes):
+            operands = node.inputs[len(states) : -1 if indexed_axes else None]
+            rows = node.inputs[-1].shape if indexed_axes else ()
+            return next((x.shape for x in operands if x.shape), (*rows, *states[0].shape[indexed_axes:]))
+        case p.Reduce() | p.Spread() | p.SegmentSum() | p.Alert():
+            return node.inputs[0].shape
+    return node.outputs[0].shape
+
+
+def _streamed(node: Node) -> tuple[Tensor, ...]:
+    """The inputs that a node reads once at each position of its loop, and so can compute there."""
+    match node.primitive:
+        case p.Map() | p.Reduce():
+            return node.inputs
+        case p.Update(_, states, indexed_axes):
+            return node.inputs[len(states) : -1 if indexed_axes else None]
+        case p.SegmentSum() | p.Alert():
+            return node.inputs[:1]
+        case p.Spread(view) if not overlapping_axes(view, node.inputs[0].shape):
+            return node.inputs
+    return ()
+
+
+@dataclass
+class Fusion:
+    """`inlined` nodes have no buffer. `last_read` is the last position to need a version of a state."""
+
+    inlined: set[Node] = field(default_factory=set)
+    last_read: dict[Tensor, int] = field(default_factory=dict)
+
+
+def fuse(nodes: list[Node], *, enabled: bool) -> Fusion:
+    versions = _versions_seen(nodes)
+    overwritten = {
+        version: node.position
+        for node in nodes
+        if isinstance(node.primitive, p.Update)
+        for version in node.inputs[: len(node.outputs)]
+    }
+    fusion, sizes = Fusion(), Counter[Node]()
+    # The one loop that can compute a tensor in place, or None once it is needed anywhere else.
+    wanted_by: dict[Tensor, Node | None] = {}
+
+    def can_join(node: Node, root: Node) -> bool:
+        shape, gathers = node.outputs[0].shape, isinstance(node.primitive, p.Gather)
+        # Moving a read past an update of what it reads would cost a copy of the whole variable.
+        limits = [overwritten[v] for x in node.inputs if (v := versions.get(x)) in overwritten]
+        return (
+            (shape == loop_shape(root) or not (shape or gathers))
+            and node.guard <= root.guard
+            and sizes[root] < _MAX_FUSED
+            and all(root.position + gathers <= limit for limit in limits)
+        )
+
+    for node in reversed(nodes):
+        if isinstance(node.primitive, p.Alias):
+            continue
+        root = node
+        if enabled and isinstance(node.primitive, p.Map | p.Gather):
+            user = wanted_by.get(node.outputs[0])
+            if user and can_join(node, user):
+                root = user
+                sizes[root] += 1
+                fusion.inlined.add(node)
+        streamed = Counter(_streamed(node))
+        for x in node.dependencies():
+            streamed[x] -= 1
+            source = resolved(x)
+            alone = streamed[x] >= 0 and wanted_by.get(source, root) is root
+            wanted_by[source] = root if alone else None
+            if (version := versions.get(x)) is not None:
+                fusion.last_read[version] = max(fusion.last_read.get(version, 0), root.position)
+    return fusion
+
+
+def _versions_seen(nodes: list[Node]) -> dict[Tensor, Tensor]:
+    """For each tensor that is a state or a view of one, that version of the state."""
+    versions: dict[Tensor, Tensor] = {}
+    for node in nodes:
+        if isinstance(node.primitive, p.Stored | p.Update):
+            versions.update(zip(node.outputs, node.outputs, strict=True))
+        elif isinstance(node.primitive, p.Alias | p.View | p.Reshape) and node.inputs[0] in versions:
+            versions[node.outputs[0]] = versions[node.inputs[0]]
+    return versions
