@@ -1,0 +1,71 @@
+"""Run training steps from a YAML spec and an HDF5 checkpoint.
+
+The names below are the whole public interface; submodules other than `raw_ops` may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from trainops import raw_ops
+    from trainops.errors import InputError, NonFiniteError, RunError, TrainopsError
+    from trainops.learn import infer, run_feeds, run_n
+    from trainops.records import plot_records
+    from trainops.reference import describe_ops, spec_schema
+    from trainops.runner.job import train
+    from trainops.runner.queries import check, evaluate
+    from trainops.runner.run import Run
+    from trainops.spec import Spec, load_spec
+    from trainops.toolbox import average_checkpoints, convert_checkpoint, diff_checkpoints, inspect_checkpoint
+
+# Each is imported when it is first used, so that `trainops --help` loads no NumPy.
+_HOMES = {
+    "errors": "InputError NonFiniteError RunError TrainopsError",
+    "learn": "infer run_feeds run_n",
+    "records": "plot_records",
+    "reference": "describe_ops spec_schema",
+    "runner.job": "train",
+    "runner.queries": "check evaluate",
+    "runner.run": "Run",
+    "spec": "Spec load_spec",
+    "toolbox": "average_checkpoints convert_checkpoint diff_checkpoints inspect_checkpoint",
+}
+
+__all__ = [
+    "InputError",
+    "NonFiniteError",
+    "Run",
+    "RunError",
+    "Spec",
+    "TrainopsError",
+    "average_checkpoints",
+    "check",
+    "convert_checkpoint",
+    "describe_ops",
+    "diff_checkpoints",
+    "evaluate",
+    "infer",
+    "inspect_checkpoint",
+    "load_spec",
+    "plot_records",
+    "raw_ops",
+    "run_feeds",
+    "run_n",
+    "spec_schema",
+    "train",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "raw_ops":
+            return importlib.import_module("trainops.raw_ops")
+        for module, names in _HOMES.items():
+            if name in names.split():
+                return getattr(importlib.import_module(f"trainops.{module}"), name)
+        raise AttributeError(f"module 'trainops' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -32,7 +32,8 @@ def named(name: str) -> DType:
     if name == "bfloat16":
         import ml_dtypes  # Slow to load, so only its users pay.
 
-        return np.dtype(ml_dtypes.bfloat16)
+        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
     return np.dtype(name)
 
 

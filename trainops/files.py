@@ -40,6 +40,7 @@ def probe_writable(path: Path) -> None:
         _permissions_to_keep(path)
         if not target.parent.exists():
             raise OSError(f"the folder {target.parent} does not exist")
+        _clear_abandoned(target)
         probe = _temporary_beside(target)
         probe.touch(exist_ok=False)
         probe.unlink()

@@ -1,6 +1,58 @@
+"""The `trainops` command: its subcommands, and the one place where errors become messages."""
+
+from typing import Any
+
 import click
 
+import trainops
+from trainops_cli import checkpoints, plot, reference, running
+from trainops_cli.terminal import show_messages
 
-@click.group()
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        from trainops.errors import TrainopsError, printable
+
+        try:
+            with show_messages():
+                return super().invoke(ctx)
+        except TrainopsError as error:
+            message, status = str(error), error.exit_status
+        except MemoryError:
+            message, status = "out of memory", 1
+        except KeyboardInterrupt:
+            message, status = "interrupted", 130
+        click.echo(f"error: {printable(message)}", err=True)
+        raise click.exceptions.Exit(status)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(trainops.__version__, prog_name="trainops", message="%(prog)s %(version)s")
 def main() -> None:
-    """Run training steps from a YAML spec and an HDF5 checkpoint."""
+    """Run training steps from a YAML spec and an HDF5 checkpoint.
+
+    \b
+    Example:
+      trainops example digits_mlp
+      trainops run-n digits_mlp.yaml --epochs 20 --save digits.h5
+    """
+
+
+for _command in (
+    running.run_n,
+    running.infer,
+    running.check,
+    reference.ops,
+    reference.schema,
+    checkpoints.inspect,
+    checkpoints.diff,
+    checkpoints.convert,
+    checkpoints.average,
+    plot.plot,
+):
+    main.add_command(_command)

@@ -6,10 +6,10 @@ import h5py
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from trainops_cli.checkpoints import average, convert, diff, inspect
 
 from tests.checkpoint.support import damage, listed, saved
 from trainops.errors import InputError
+from trainops_cli.checkpoints import average, convert, diff, inspect
 
 
 def run(command, arguments):

@@ -1,7 +1,7 @@
 from click.testing import CliRunner
-from trainops_cli.plot import plot
 
 from tests.records.samples import write
+from trainops_cli.plot import plot
 
 
 def test_in_the_terminal(tmp_path):

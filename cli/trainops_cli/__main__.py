@@ -1,0 +1,3 @@
+from trainops_cli.main import main
+
+main(prog_name="trainops")

@@ -1,0 +1,187 @@
+"""The commands on a spec: run-n, infer and check."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+import trainops
+from trainops_cli.terminal import be_quiet, print_table, progress_bar
+
+if TYPE_CHECKING:
+    from trainops.runner.job import Outcome
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PATH = click.Path(readable=False)  # The library has the messages.
+_ENGINES = click.Choice(["native", "numpy", "cuda"])
+
+
+def _assignments(_context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    for text in given:
+        if "=" not in text:
+            raise click.BadParameter(f"{text!r} is not of the form {option.metavar}")
+    return dict(text.split("=", 1) for text in given)
+
+
+def _options(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_spec_options = _options(
+    click.argument("spec", type=_PATH),
+    click.option(
+        "--restore", type=_PATH, metavar="FILE", help="Take the variables from this checkpoint or directory."
+    ),
+    click.option(
+        "--feed",
+        "feeds",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_assignments,
+        help="Give a feed a value, or a file as NAME=@FILE[:KEY]. Repeatable.",
+    ),
+    click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="PATH=VALUE",
+        callback=_assignments,
+        help="Change the spec, as in batch.size=64. Repeatable.",
+    ),
+    click.option("--data", type=_PATH, metavar="FILE", help="Read the batch from this file."),
+    click.option(
+        "--fetch",
+        multiple=True,
+        metavar="NAME",
+        help="Output this instead of the spec's outputs. Repeatable.",
+    ),
+)
+_engine_options = _options(
+    click.option(
+        "--out", type=_PATH, metavar="FILE", help="Write to a .jsonl, .csv or .h5 file instead of stdout."
+    ),
+    click.option("--engine", type=_ENGINES, default="native", show_default=True, help="What runs the ops."),
+    click.option(
+        "--threads",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="Use at most N threads.  [default: all cores]",
+    ),
+    click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors on stderr."),
+)
+_init_missing = click.option("--init-missing", is_flag=True, help="Initialise what the checkpoint lacks.")
+
+
+def _load(options: dict[str, Any]) -> trainops.Spec:
+    """Takes the options that change the spec out of `options`."""
+    if options.pop("quiet", False):
+        be_quiet()
+    changes = {name: options.pop(name) for name in ("settings", "feeds", "data", "fetch")}
+    return trainops.load_spec(options.pop("spec"), **changes)
+
+
+@click.command("run-n")
+@click.option("-n", type=int, metavar="N", help="Run N more steps.  [default: 1]")
+@click.option("--epochs", type=int, metavar="E", help="Run E more epochs.")
+@click.option("--until", type=int, metavar="STEP", help="Run until this step, however many runs it takes.")
+@_spec_options
+@_init_missing
+@click.option("--save", type=_PATH, metavar="FILE", help="Save a checkpoint at the end.")
+@click.option(
+    "--checkpoint-dir", type=_PATH, metavar="DIR", help="Resume from DIR, and save to it as the run goes."
+)
+@click.option("--save-every", metavar="STEPS|90s|10m", help="How often to save.  [default with DIR: 10m]")
+@click.option("--keep", type=int, metavar="K", help="Keep the newest K checkpoints in DIR.  [default: all]")
+@click.option("--every", type=int, default=1, metavar="K", help="Record only every K-th step, and the last.")
+@click.option("--tensorboard", type=_PATH, metavar="DIR", help="Also write scalar outputs for TensorBoard.")
+@click.option(
+    "--nan",
+    type=click.Choice(["stop", "trace", "allow"]),
+    default="stop",
+    show_default=True,
+    help="At a NaN: stop, name the op that made it, or go on.",
+)
+@click.option("--profile", is_flag=True, help="Show where a step's time goes, by entry.")
+@_engine_options
+@click.pass_context
+def run_n(context: click.Context, /, **options: Any) -> None:
+    """Run training steps, and write a record of each.
+
+    SIGTERM and SIGINT finish the step, save and exit; SIGUSR1 saves and goes on.
+
+    \b
+    Examples:
+      trainops run-n model.yaml --epochs 20 --save model.h5
+      trainops run-n model.yaml --until 100000 --checkpoint-dir run --out run.csv
+    """
+    # Until the run takes over, a request to save finds nothing to save, and one to stop nothing to lose.
+    before = {signal.SIGUSR1: signal.signal(signal.SIGUSR1, signal.SIG_IGN)}
+    before[signal.SIGTERM] = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        spec = _load(options)
+        with progress_bar(shares_terminal=options["out"] is None and sys.stdout.isatty()) as progress:
+            outcome = trainops.train(spec, progress=progress, **options)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if outcome.profile and outcome.steps:
+        _print_profile(outcome)
+    context.exit(outcome.exit_status)
+
+
+def _print_profile(outcome: Outcome) -> None:
+    seconds = {
+        **outcome.profile,
+        "(batching, records, saves)": outcome.seconds - sum(outcome.profile.values()),
+    }
+    rows = [
+        (name, f"{1e6 * s / outcome.steps:,.2f}", f"{s / outcome.seconds:.1%}") for name, s in seconds.items()
+    ]
+    print_table([("entry", "µs a step", "share"), *rows], right=(1, 2), err=True)
+
+
+@click.command()
+@_spec_options
+@_engine_options
+def infer(**options: Any) -> None:
+    """Compute the outputs for all the data, changing no state.
+
+    \b
+    Example:
+      trainops infer model.yaml --restore model.h5 --data test.csv --fetch logits --out logits.csv
+    """
+    result = trainops.evaluate(_load(options), **options)
+    if options["out"] is None:
+        result.write()
+
+
+@click.command()
+@_spec_options
+@_init_missing
+def check(**options: Any) -> None:
+    """Check a spec against its data and checkpoint, and show what would run.
+
+    \b
+    Example:
+      trainops check model.yaml --restore model.h5
+    """
+    from trainops.memory import format_bytes
+
+    found = trainops.check(_load(options), **options)
+    print_table([("", "name", "op", "type", ""), *found.entries])
+    click.echo(f"\n{found.parameters:,} trainable parameters")
+    if found.rows:
+        click.echo(f"{found.rows:,} rows, {found.steps_per_epoch:,} steps an epoch")
+    state, scratch = format_bytes(found.state_bytes), format_bytes(found.scratch_bytes)
+    total = format_bytes(found.state_bytes + found.scratch_bytes)
+    click.echo(f"{total} of memory: {state} of state, {scratch} to work in")

@@ -1,0 +1,95 @@
+"""A JSON Schema of specs, for completion and checking in editors."""
+
+from typing import Any
+
+from trainops import dtypes
+from trainops.dtypes import DType
+from trainops.feeds import FORMATS
+from trainops.ops import OPS, Op
+from trainops.ops.family import FAMILIES
+from trainops.ops.registry import REQUIRED, Parameter
+from trainops.spec.feeds import BATCH_KEYS, FEED_KEYS, VALIDATE_KEYS
+from trainops.spec.loader import TOP_KEYS, VERSION
+from trainops.spec.variables import KEYS, NAMED_INITS
+
+Schema = dict[str, Any]
+
+_EXPRESSION: Schema = {"type": ["string", "number", "boolean", "array"]}
+# An editor reads 1e3 as text, and a name such as 010 as a number.
+_TEXT: Schema = {"type": ["string", "number", "boolean"]}
+_TEXTS: Schema = {"anyOf": [_TEXT, {"type": "array", "items": _TEXT}]}
+_COUNT: Schema = {"type": ["integer", "string"], "minimum": 0}
+_FLAG: Schema = {"type": "boolean"}
+_DTYPE: Schema = {"enum": list(dtypes.NAMES)}
+_ENTRY: Schema = {"$ref": "#/definitions/entry"}
+
+
+def _record(keys: tuple[str, ...], known: dict[str, Schema], required: tuple[str, ...] = ()) -> Schema:
+    properties = {key: known[key] for key in keys}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(required),
+        "additionalProperties": False,
+    }
+
+
+def _named(value: Schema) -> Schema:
+    return {"type": ["object", "null"], "additionalProperties": value}
+
+
+def _or_short(record: Schema) -> Schema:
+    return {"if": {"type": "object"}, "then": record}
+
+
+def _argument(parameter: Parameter) -> Schema:
+    if parameter.name == "optimizer":
+        return {"enum": list(FAMILIES)}
+    return _DTYPE if parameter.kind is DType else {}
+
+
+def _call(op: Op) -> Schema:
+    known = {"op": {}, "when": _EXPRESSION, **{name: _argument(each) for name, each in op.parameters.items()}}
+    required = tuple(name for name, each in op.parameters.items() if each.default is REQUIRED)
+    chosen = {"properties": {"op": {"const": op.name}}}
+    return {"if": chosen, "then": {**_record(tuple(known), known, required), "description": op.doc}}
+
+
+def spec_schema() -> dict[str, Any]:
+    """The JSON Schema (draft 7) of a spec, with every op and its arguments."""
+    draws = _record(("normal", "uniform"), {"normal": _TEXT, "uniform": {"type": "array"}})
+    init = {"anyOf": [{"enum": list(NAMED_INITS)}, _EXPRESSION, draws]}
+    variable = _record(
+        KEYS, {"shape": _EXPRESSION, "dtype": _DTYPE, "init": init, "key": _TEXT, "trainable": _FLAG}
+    )
+    settings: dict[str, Schema] = {
+        **dict.fromkeys(("file", "key", "column", "separator", "decimal"), _TEXT),
+        **dict.fromkeys(("columns", "exclude", "vocabulary", "feeds"), _TEXTS),
+        **dict.fromkeys(("buckets", "skip", "size", "every"), _COUNT),
+        **dict.fromkeys(("header", "shuffle", "drop_remainder"), _FLAG),
+        "value": _EXPRESSION,
+        "dtype": _DTYPE,
+        "shape": {"type": "array"},
+        "format": {"enum": list(FORMATS)},
+    }
+    feeds = _named(_or_short(_record(FEED_KEYS, settings)))
+    outputs = {"anyOf": [_TEXTS, _named(_ENTRY)]}
+    sections = {
+        "variables": _named(_or_short(variable)),
+        "feeds": feeds,
+        "batch": _record(BATCH_KEYS, settings, ("feeds", "size")),
+        "ops": _named(_ENTRY),
+        "outputs": outputs,
+        "validate": _record(VALIDATE_KEYS, {**settings, "feeds": feeds, "outputs": outputs}, ("every",)),
+        "seed": {"type": ["integer", "string"]},
+        "dtype": _DTYPE,
+        "version": {"const": VERSION},
+    }
+    call = {"properties": {"op": {"enum": list(OPS)}}, "allOf": [_call(op) for op in OPS.values()]}
+    value = _record(("value", "when"), {"value": _EXPRESSION, "when": _EXPRESSION}, ("value",))
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "trainops spec",
+        **_record(TOP_KEYS, sections),
+        "definitions": {"entry": _or_short({"if": {"required": ["op"]}, "then": call, "else": value})},
+    }

@@ -1,0 +1,187 @@
+"""A spec with its state: stepping, validating, and what a checkpoint of it holds."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from trainops.checkpoint import Checkpoint
+from trainops.dtypes import Array, is_inexact
+from trainops.errors import InputError, NonFiniteError, RunError, log
+from trainops.records import Block, Column, Field
+from trainops.runner.inference import Inference
+from trainops.runner.stepper import Stepper
+from trainops.runner.store import Store, listing
+from trainops.spec.model import Entry, Feed, Spec
+from trainops.tracing.data import Data
+from trainops.tracing.step import Request
+
+NanPolicy = Literal["stop", "trace", "allow"]
+
+
+class Session:
+    """Planning happens here, and nothing is allocated until `start`.
+
+    Every state-changing op runs, unless `only_fetched`: then just those that the outputs need.
+    After a failure `error` is set, and `is_whole` says whether the state is still that of a step.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        checkpoint: Checkpoint | None,
+        *,
+        init_missing: bool = False,
+        nan: NanPolicy = "stop",
+        only_fetched: bool = False,
+        changing: Collection[str] = (),
+        needs_rows: bool = False,
+        store: Store | None = None,
+    ) -> None:
+        if nan not in ("stop", "trace", "allow"):
+            raise InputError(f"nan must be 'stop', 'trace' or 'allow', not '{nan}'")
+        self.spec, self._nan = spec, nan
+        self.store = store or Store(checkpoint, spec.seed, init_missing=init_missing)
+        self.error: Exception | None = None
+        self.is_whole = True
+        roots = [*spec.variables, *(name for entry in spec.outputs.values() for name in entry.uses)]
+        if not only_fetched:
+            roots += [name for name, entry in spec.ops.items() if entry.stateful]
+        needed = spec.closure(roots)
+        if needs_rows and spec.batch and not needed.intersection(spec.batch.feeds):
+            needed.add(spec.batch.feeds[0])
+        data = Data(spec, needed, changing)
+        everything = not only_fetched and nan != "trace"
+        self.stepper = Stepper(
+            Request(spec, data, checkpoint, needed, spec.outputs, True, everything, nan == "trace")
+        )
+        self.fields: list[Field] = list(self.stepper.tapes.fields)
+        self.validation = None
+        if spec.validation and not only_fetched:
+            self.validation = self._plan_validation(spec.validation.feeds, spec.validation.outputs)
+
+    def _plan_validation(self, feeds: Mapping[str, Feed], outputs: Mapping[str, Entry]) -> Inference:
+        inference = Inference(replace(self.spec, feeds={**self.spec.feeds, **feeds}), outputs, self.store)
+        for field in inference.fields:
+            if (name := f"val_{field.name}") in self.spec.outputs:
+                raise InputError(
+                    f"{self.spec.outputs[name].place}: the name '{name}' is that of a validation result"
+                )
+            self.fields.append(replace(field, name=name))
+        return inference
+
+    def start(self, engine: str, threads: int | None) -> None:
+        store, stepper = self.store, self.stepper
+        stepper.bind(store, engine, threads)
+        if self.validation:
+            self.validation.bind(engine, threads)
+        if stepper.order and store.checkpoint:
+            stepper.order.resume(store.checkpoint.step, store.checkpoint.notes)
+        self._first_step = store.step
+        for warning in filter(None, (audit(store.arrays) for audit in stepper.steps[0].graph.audits)):
+            log.warning("%s", warning)
+
+    def advance(self, last: int, *, every: int = 1, pause_at: int | None = None) -> Block:
+        """Run some steps towards step `last`, but not past `pause_at`, and return those that are kept."""
+        if self.error and not self.is_whole:
+            raise RunError(f"this run cannot go on after its failure: {self.error}")
+        step = self.store.step
+        period = self.spec.validation.every if self.validation and self.spec.validation else last + 1
+        end = min(last, pause_at or last, step - step % period + period)
+
+        def is_recorded(steps: Array) -> Array:
+            return np.asarray(
+                (steps % min(every, last + 1) == 0) | (steps % min(period, last + 1) == 0) | (steps == last)
+            )
+
+        block, failure = self.stepper.advance(end - step, is_recorded)
+        self.error = None
+        if failure:
+            self._fail(failure.error, whole=failure.whole and not isinstance(failure.error, NonFiniteError))
+        elif self.validation and self.store.step % period == 0:
+            self._validate(self.validation, block)
+        return self._until_nan(block) if self._nan != "allow" else block
+
+    def _fail(self, error: Exception, *, whole: bool) -> None:
+        self.error, self.is_whole = error, whole
+
+    def _validate(self, inference: Inference, block: Block) -> None:
+        self.stepper.program.download(self.store.arrays)
+        try:
+            results = inference.run()
+        except RunError as error:
+            # Saving now would let a rerun skip the validation that failed.
+            self._fail(RunError(f"while validating: {error}"), whole=False)
+            return
+        varies = {field.name for field in inference.fields if field.varies}
+        for name, value in results.items():
+            block.columns[f"val_{name}"] = Column(
+                block.steps[-1:], [value] if name in varies else value[None].copy()
+            )
+
+    def _until_nan(self, block: Block) -> Block:
+        """The records up to the first that holds a NaN, which ends the run."""
+        firsts = {name: step for name, column in block.columns.items() if (step := _first_nan(column))}
+        if not firsts:
+            return block
+        step = min(firsts.values())
+        names = listing([name for name, first in firsts.items() if first == step])
+        hint = " To find the op that made it, rerun with --nan trace." * (self._nan == "stop")
+        self._fail(
+            NonFiniteError(f"step {step}: NaN in the output {names}; this state is not saved.{hint}"),
+            whole=False,
+        )
+        counts = {name: int(np.searchsorted(c.steps, step, "right")) for name, c in block.columns.items()}
+        columns = {
+            name: Column(c.steps[: counts[name]], c.values[: counts[name]])
+            for name, c in block.columns.items()
+            if counts[name]
+        }
+        return Block(block.steps[block.steps <= step], columns)
+
+    def snapshot(self) -> dict[str, Any]:
+        """The arguments of a save. Refuses state that is not that of a whole, finite step."""
+        if not self.is_whole:
+            raise RunError(f"the state is not saved after this failure: {self.error}")
+        store = self.store
+        self.stepper.program.download(store.arrays)
+        if self._nan != "allow" and (spoilt := store.spoilt()):
+            raise NonFiniteError(
+                f"step {store.step}: NaN or infinity in {listing(spoilt)}; this state is not saved. "
+                "To find the op that made it, rerun with --nan trace."
+            )
+        notes = {"spec": json.dumps(self.spec.settings, ensure_ascii=True)}
+        if self.stepper.order:
+            notes["position"] = self.stepper.order.note()
+        return {"tensors": store.saved(), "step": store.step, "notes": notes, "carry": store.checkpoint}
+
+    def report_tallies(self) -> None:
+        """Warn of stale gradients, and of ops that never ran."""
+        tallies = self.stepper.steps[0].graph.tallies
+        self.stepper.program.download(state.key for state in tallies)
+        for state, describe in tallies.items() if self.store.step > self._first_step else ():
+            if warning := describe(int(self.store.arrays[state.key])):
+                log.warning("%s", warning)
+
+    def profile(self) -> dict[str, float]:
+        """Seconds spent on each entry of the spec since `start_timing`, the longest first."""
+        seconds: dict[str, float] = defaultdict(float)
+        for plan, timings in zip(self.stepper.plans, self.stepper.program.timings(), strict=True):
+            for instruction, spent in zip(plan.instructions, timings, strict=True):
+                site = instruction.site
+                seconds[f"{site.entry or 'batch'}{' (gradient)' * site.backward}"] += spent
+        return dict(sorted(seconds.items(), key=lambda item: -item[1]))
+
+
+def _first_nan(column: Column) -> int | None:
+    values = column.values
+    if not is_inexact(values[0].dtype):
+        return None
+    if isinstance(values, list):
+        flags = np.array([np.isnan(value).any() for value in values])
+    else:
+        flags = np.asarray(np.isnan(values).any(tuple(range(1, values.ndim))))
+    return int(column.steps[flags.argmax()]) if flags.any() else None

@@ -1,0 +1,186 @@
+"""A spec's feeds, loaded and checked, and the tensors through which a step sees them."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import xxhash
+
+from trainops.dtypes import BOOL, FLOAT64, INT64, Array, DType, exact_integers, is_float, is_inexact
+from trainops.errors import InputError
+from trainops.feeds import SparseMatrix, read_feeds
+from trainops.graph import layout, routines
+from trainops.graph.builder import Type, current
+from trainops.graph.elementwise import cast
+from trainops.graph.nodes import Tensor, bound, show
+from trainops.graph.rows import SparseRows, take
+from trainops.spec.model import Feed, Spec
+
+# A feed this small is a constant of the graph, so that it can serve as a shape or an axis.
+_CONSTANT_SIZE = 64
+_BLOCK = 1 << 20
+_DIGEST_BYTES = 256 << 20
+_DIGEST_SAMPLES = 4096
+
+
+@dataclass
+class Loaded:
+    """`data` as it is held, and the type in which ops see it."""
+
+    feed: Feed
+    data: Array | SparseMatrix
+    dtype: DType
+    weak: bool
+
+    def arrays(self) -> dict[str, Array]:
+        parts = vars(self.data) if isinstance(self.data, SparseMatrix) else {"values": self.data}
+        return {self._key(part): array for part, array in parts.items()}
+
+    def _key(self, part: str) -> str:
+        return f"_trainops/feeds/{self.feed.name}/{part}"
+
+    def _input(self, part: str, array: Array) -> Tensor:
+        return current().input(self._key(part), array.dtype, array.shape, weak=self.weak)
+
+    def tensor(self, rows: Tensor | None, *, changes: bool) -> Tensor | SparseRows:
+        """The feed's `rows`, or all of it. One that `changes` between steps is never a constant."""
+        graph, data = current(), self.data
+        if isinstance(data, SparseMatrix):
+            return self._sparse(data, layout.iota(len(data)) if rows is None else rows)
+        if changes or (data.size > _CONSTANT_SIZE and not self.feed.plain):
+            held = self._input("values", data)
+        else:
+            held = graph.constant(data, weak=self.weak)
+        held = held if rows is None else take(held, rows)
+        seen = graph.alias(cast(held, self.dtype, weak=self.weak), identity=self.feed.name)
+        if is_float(held.dtype) and held.dtype.itemsize > self.dtype.itemsize:
+            graph.memo["exact", seen] = held
+        return seen
+
+    def _sparse(self, data: SparseMatrix, rows: Tensor) -> SparseRows:
+        starts, columns, values = (self._input(part, array) for part, array in vars(data).items())
+        room = int(np.sort(np.diff(data.indptr))[::-1][: bound(rows.shape[0])].sum())
+        entries = Type(INT64, (routines.VARIES,))
+        runs = [take(starts, rows), take(layout.narrow(starts, 0, 1, len(data)), rows)]
+        places, owners = routines.call(routines.enumerate_runs, runs, entries, entries, bound=room)
+        return SparseRows(
+            rows.shape[0], owners, take(columns, places), cast(take(values, places), self.dtype)
+        )
+
+    def digest(self) -> str:
+        """Tells whether the data has changed. Of a very large array, it samples the rows."""
+        digest = xxhash.xxh3_64()
+        for array in self.arrays().values():
+            stride = -(-len(array) // _DIGEST_SAMPLES) if array.nbytes > _DIGEST_BYTES else 1
+            digest.update(np.ascontiguousarray(array[::stride]).reshape(-1).view(np.uint8).data)
+        return digest.hexdigest()
+
+
+class Data:
+    """The feeds among `names`. Those that are `changing` get new values between steps."""
+
+    def __init__(self, spec: Spec, names: Iterable[str], changing: Collection[str] = ()) -> None:
+        wanted = set(names)
+        feeds = [feed for name, feed in spec.feeds.items() if name in wanted or feed.plain]
+        missing = [feed for feed in feeds if feed.value is None and feed.file is None]
+        if missing:
+            lines = (
+                f"{x.place}: feed '{x.name}' has no source; give it one with --feed {x.name}=..."
+                for x in missing
+            )
+            raise InputError("\n".join(lines))
+        read = read_feeds({feed.name: source for feed in feeds if (source := feed.source)})
+        self.feeds = {
+            feed.name: _prepared(feed, read.get(feed.name, feed.value), spec.dtype) for feed in feeds
+        }
+        self.changing, self._float_dtype = changing, spec.dtype
+        for name in self.feeds.keys() & changing:
+            self.feeds[name].data = np.array(self.feeds[name].feed.value)
+        self.batched = [name for name in (spec.batch.feeds if spec.batch else ()) if name in wanted]
+        for name in set(spec.batch.feeds if spec.batch else ()) - wanted:
+            self.feeds.pop(name, None)
+        self.rows = self._count_rows(spec)
+        for name, loaded in self.feeds.items():
+            _check_shape(loaded, spec.batch.size if spec.batch and name in self.batched else None)
+
+    def _count_rows(self, spec: Spec) -> int | None:
+        if not (spec.batch and self.batched):
+            return None
+        counts = {}
+        for name in self.batched:
+            data = self.feeds[name].data
+            if not isinstance(data, SparseMatrix) and not data.shape:
+                raise InputError(
+                    f"{spec.batch.place}: feed '{name}' is a single number, and cannot be batched"
+                )
+            counts[name] = len(data)
+        if len(set(counts.values())) > 1 or 0 in counts.values():
+            files = {name: self.feeds[name].feed.file for name in counts}
+            listed = "".join(
+                f"\n  '{n}' has {count}{f' in {files[n]}' if files[n] else ''}" for n, count in counts.items()
+            )
+            raise InputError(
+                f"{spec.batch.place}: batched feeds must have the same number of rows, at least 1{listed}"
+            )
+        return counts[self.batched[0]]
+
+    def refill(self, feeds: Iterable[Feed]) -> None:
+        """Put in new values, of the same types, for feeds that are changing."""
+        for feed in feeds:
+            if (
+                feed.name in self.feeds
+                and isinstance(held := self.feeds[feed.name].data, np.ndarray)
+                and feed.value is not None
+            ):
+                _prepared(feed, feed.value, self._float_dtype)
+                held[...] = feed.value
+
+    def arrays(self) -> dict[str, Array]:
+        return {key: array for loaded in self.feeds.values() for key, array in loaded.arrays().items()}
+
+
+def _prepared(feed: Feed, data: Array | SparseMatrix | None, float_dtype: DType) -> Loaded:
+    assert data is not None
+    if isinstance(data, SparseMatrix):
+        return Loaded(feed, data, float_dtype if feed.dtype is None else feed.dtype, False)
+    if feed.plain and feed.dtype is None:
+        return Loaded(feed, data, data.dtype, data.dtype != BOOL)
+    dtype = feed.dtype if feed.dtype is not None else float_dtype if is_float(data.dtype) else data.dtype
+    if dtype != data.dtype and (not is_inexact(dtype) or (data.dtype.kind == "c" and dtype.kind != "c")):
+        _check_fits(feed, data, dtype)
+    # Narrowing once saves doing it at every step, unless that would round numbers that may be indices.
+    narrows = data.dtype == FLOAT64 and is_float(dtype) and not isinstance(data, np.memmap)
+    if narrows and max(data.max(initial=0), -data.min(initial=0)) <= exact_integers(dtype):
+        data = data.astype(dtype)
+    return Loaded(feed, data, dtype, False)
+
+
+def _check_fits(feed: Feed, data: Array, dtype: DType) -> None:
+    flat = data.reshape(-1)
+    for start in range(0, flat.size, _BLOCK):
+        block = flat[start : start + _BLOCK]
+        with np.errstate(all="ignore"):
+            wrong = block.real.astype(dtype) != block
+        if wrong.any():
+            first = int(wrong.argmax())
+            place = [int(i) for i in np.unravel_index(start + first, data.shape)]
+            where = f"{f' at {place}' if place else ''}{f' of {feed.file}' if feed.file else ''}"
+            raise InputError(
+                f"{feed.place}: feed '{feed.name}' is {dtype.name}, which cannot hold {block[first]}{where}"
+            )
+
+
+def _check_shape(loaded: Loaded, batch_size: int | None) -> None:
+    """The first length of a batched feed may be that of the data or that of a batch."""
+    feed, data = loaded.feed, loaded.data
+    if feed.shape is None or isinstance(data, SparseMatrix):
+        return
+    wanted = (None, *feed.shape[1:]) if feed.shape[:1] == (batch_size,) else feed.shape
+    if len(wanted) != data.ndim or any(
+        want not in (None, have) for want, have in zip(wanted, data.shape, strict=True)
+    ):
+        origin = feed.file or "its value"
+        raise InputError(
+            f"{feed.place}: feed '{feed.name}' must have shape {show(feed.shape)}, "
+            f"but {origin} has {show(data.shape)}"
+        )

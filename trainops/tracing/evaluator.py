@@ -1,0 +1,196 @@
+"""Evaluating expressions: each op call adds its nodes to the current graph."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from trainops.dtypes import INT64, is_float
+from trainops.errors import InputError, NonFiniteError, did_you_mean
+from trainops.graph.alerts import alert, keep
+from trainops.graph.builder import Graph
+from trainops.graph.contraction import reduce
+from trainops.graph.elementwise import literal
+from trainops.graph.nodes import Site, State, Tensor
+from trainops.graph.primitives import Update
+from trainops.graph.rows import SparseRows
+from trainops.ops import Op
+from trainops.ops.accumulation import increment
+from trainops.ops.indexing import Index, subscript
+from trainops.ops.values import (
+    Outputs,
+    Value,
+    bare,
+    convert_arguments,
+    guard_of_call,
+    tensors_in,
+    to_condition,
+    to_constant,
+    to_tensor,
+)
+from trainops.scalar.algebra import equal, is_finite, is_nan
+from trainops.spec import syntax
+from trainops.spec.model import Entry
+
+
+class _Located(InputError):
+    """An error that already says where it arose."""
+
+
+class Evaluator:
+    """With `trace_nan`, every op's results are checked in each step."""
+
+    def __init__(self, graph: Graph, *, trace_nan: bool = False) -> None:
+        self.graph = graph
+        self.scope: dict[str, Value] = {}
+        self._trace_nan = trace_nan
+        if trace_nan:
+            graph.watch = self.watch
+
+    def entry(self, entry: Entry) -> Value:
+        """An entry's value, which later updates cannot change and no other name shares."""
+        graph = self.graph
+        with graph.at(Site(entry.place, entry.name)):
+            try:
+                guard = (
+                    graph.guard
+                    if entry.when is None
+                    else graph.guard_where(to_condition(self.value(entry.when)))
+                )
+                with graph.under(guard):
+                    return self._named(self.value(entry.value))
+            except InputError as error:
+                raise InputError(
+                    str(error) if isinstance(error, _Located) else f"{graph.site}: {error}"
+                ) from None
+
+    def _named(self, value: Value) -> Value:
+        if isinstance(value, Outputs):
+            return Outputs(value.op, {name: self._named(each) for name, each in value.values.items()})
+        if isinstance(value, list):
+            return [self._named(each) for each in value]
+        if isinstance(value, Tensor | State):
+            return self.graph.alias(to_tensor(value), identity=object())
+        return value
+
+    def value(self, expression: syntax.Expression) -> Value:
+        match expression:
+            case syntax.Literal(value):
+                if isinstance(value, np.ndarray):
+                    return self.graph.constant(value)
+                return literal(value) if isinstance(value, int | float | complex) else value
+            case syntax.Name("step"):
+                return self.graph.step
+            case syntax.Name("training"):
+                return literal(self.graph.training)
+            case syntax.Name(name):
+                return self.scope[name]
+            case syntax.ListOf(items):
+                return [self.value(item) for item in items]
+            case syntax.MappingOf(pairs):
+                return {_hashable(self.value(key)): self.value(value) for key, value in pairs}
+            case syntax.Call(op, arguments):
+                return self.call(op, {name: self.value(each) for name, each in arguments.items()})
+            case syntax.Chain(first, rest):
+                result = self.value(first)
+                for op, operand in rest:
+                    left = self.graph.read(result) if isinstance(result, State) else result
+                    result = self.call(op, op.match([left, self.value(operand)], {}))
+                return result
+            case syntax.Output(of, name):
+                return _output(self.value(of), name)
+            case syntax.Subscript(of, items):
+                return self._subscript(bare(self.value(of)), [self.value(item) for item in items])
+            case syntax.Slice(parts):
+                return slice(
+                    *(None if (end := self.value(part)) is None else to_tensor(end) for part in parts)
+                )
+
+    def _subscript(self, target: Value, items: Sequence[Value]) -> Value:
+        indices: list[Index] = [
+            x if x is None or x is ... or isinstance(x, slice) else to_tensor(x) for x in items
+        ]
+        first = indices[0] if len(indices) == 1 else None
+        if (
+            isinstance(target, list)
+            and isinstance(first, Tensor)
+            and first.value is not None
+            and not first.shape
+        ):
+            position = to_constant(first).item()
+            if position not in range(-len(target), len(target)):
+                raise InputError(f"a list of {len(target)} has no item {position}")
+            return target[int(position.real)]
+        return subscript(to_tensor(target), indices)
+
+    def call(self, op: Op, given: Mapping[str, Value]) -> Outputs:
+        graph = self.graph
+        with graph.at(graph.site._replace(op=op.name)):
+            try:
+                arguments = convert_arguments(op, given)
+                first_effect = len(graph.effects)
+                with graph.under(guard_of_call(op, arguments)):
+                    result = op.function(**arguments)
+                    results = result if len(op.outputs) > 1 else [result]
+                    if op.stateful and graph.guard and graph.training:
+                        self._tally_runs()
+                    if self._trace_nan:
+                        self._watch_call(arguments, results[0], first_effect)
+                    return Outputs(op.name, dict(zip(op.outputs, map(self._guarded, results), strict=False)))
+            except InputError as error:
+                raise _Located(f"{graph.site}: {error}") from None
+
+    def _guarded(self, result: Value) -> Value:
+        """An op whose result is a constant, or one of its inputs, still has none when it is skipped."""
+        if isinstance(result, list):
+            return [self._guarded(each) for each in result]
+        if isinstance(result, Tensor) and not result.guard >= self.graph.guard:
+            return self.graph.alias(result)
+        return result
+
+    def _tally_runs(self) -> None:
+        graph, site = self.graph, self.graph.site
+        key = f"_trainops/runs/{site.entry}/{site.op}"
+        runs = graph.states.get(key) or graph.declare(State(key, INT64, (), transient=True))
+        graph.tallies[runs] = lambda count: (
+            None if count else f"{site} never ran: it was skipped at every step"
+        )
+        increment(runs)
+
+    def _watch_call(self, arguments: Mapping[str, Any], result: Value, first_effect: int) -> None:
+        inputs = list(tensors_in(list(arguments.values())))
+        for node in self.graph.effects[first_effect:]:
+            if isinstance(node.primitive, Update):
+                for state, new in zip(node.primitive.states, node.outputs, strict=True):
+                    self.watch(new, f"'{state.name}'", node.inputs)
+        for tensor in tensors_in(result):
+            self.watch(tensor, "its result", inputs)
+
+    def watch(self, x: Tensor | SparseRows, what: str, sources: Sequence[Tensor] = ()) -> None:
+        """Stop the run at a NaN in `x`, or at an infinity that none of its `sources` holds."""
+        x = x.values if isinstance(x, SparseRows) else x
+        if not self._trace_nan or not is_float(x.dtype):
+            return
+        keep(alert(is_nan(x), lambda: f"the first NaN is in {what}", error=NonFiniteError))
+        new = ~is_finite(x)
+        for source in sources:
+            if is_float(source.dtype):
+                new = new & ~reduce("max", equal(abs(source), math.inf))
+        keep(alert(new, lambda: f"the first infinity is in {what}", error=NonFiniteError))
+
+
+def _hashable(key: Value) -> Value:
+    if not isinstance(key, State | str):
+        raise InputError("the keys of this mapping must be names of variables")
+    return key
+
+
+def _output(value: Value, name: str) -> Value:
+    if not isinstance(value, Outputs):
+        hint = {"T": "; use Transpose(x)", "shape": "; use Shape(x)"}.get(name, "")
+        raise InputError(f"only an op has outputs such as '.{name}'{hint}")
+    if name not in value.values:
+        hint = did_you_mean(name, value.values) or f" (it has: {', '.join(value.values) or 'none'})"
+        raise InputError(f"{value.op} has no output '{name}'{hint}")
+    return value.values[name]

@@ -1,0 +1,46 @@
+"""Whether a checkpoint holds the state that a step needs."""
+
+from collections.abc import Iterable, Sequence
+
+from trainops.checkpoint import RUN_STATE, Checkpoint, Entry
+from trainops.errors import InputError, did_you_mean
+from trainops.graph.nodes import State
+
+# Each hint searches every key.
+_MAX_HINTS = 20
+
+
+def missing(checkpoint: Checkpoint, states: Iterable[State]) -> list[State]:
+    """Variables and slots that it lacks. Accumulators that it lacks simply start empty."""
+    return [x for x in states if x.key not in checkpoint.entries and not x.key.startswith(RUN_STATE)]
+
+
+def unfit(checkpoint: Checkpoint, states: Iterable[State]) -> list[State]:
+    def fits(state: State, stored: Entry) -> bool:
+        if state.length and stored.shape and stored.shape[0] <= state.shape[0]:
+            stored = stored._replace(shape=(state.shape[0], *stored.shape[1:]))
+        return stored == Entry(state.shape, state.dtype)
+
+    return [x for x in states if x.key in checkpoint.entries and not fits(x, checkpoint.entries[x.key])]
+
+
+def mismatch_error(
+    checkpoint: Checkpoint, states: Iterable[State], shapeless: Sequence[str] = (), *, may_lack: bool = False
+) -> InputError:
+    """Lists everything that is missing or of another type."""
+    states = list(states)
+    absent = [*shapeless, *(state.key for state in ([] if may_lack else missing(checkpoint, states)))]
+    unused = checkpoint.entries.keys() - {state.key for state in states}
+    lines = [f"{checkpoint.path} does not fit the spec:"]
+    for i, key in enumerate(absent):
+        hint = did_you_mean(key, unused) if i < _MAX_HINTS else ""
+        lines.append(f"  '{key}' is {checkpoint.others.get(key, 'missing')}{hint}")
+    for state in unfit(checkpoint, states):
+        lines.append(
+            f"  '{state.key}' is {checkpoint.entries[state.key]}, not {Entry(state.shape, state.dtype)}"
+        )
+    if absent:
+        lines.append(
+            f"To start these afresh, add --init-missing{', and give each a shape' * bool(shapeless)}."
+        )
+    return InputError("\n".join(lines))

@@ -1,0 +1,115 @@
+"""Tracing one step of a spec, for one size of batch."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from trainops.checkpoint import Checkpoint
+from trainops.dtypes import INT64
+from trainops.errors import InputError
+from trainops.graph.builder import Graph, current
+from trainops.graph.nodes import Site, State, Tensor
+from trainops.ops.values import Outputs, Value, to_tensor
+from trainops.spec.model import Entry, Spec
+from trainops.tracing.data import Data
+from trainops.tracing.evaluator import Evaluator
+from trainops.tracing.restoring import mismatch_error
+from trainops.tracing.variables import make_state
+
+
+@dataclass
+class Request:
+    """What to trace: the `needed` names, and with `everything` all else that the data allows."""
+
+    spec: Spec
+    data: Data
+    checkpoint: Checkpoint | None
+    needed: Collection[str]
+    outputs: Mapping[str, Entry]
+    training: bool = True
+    everything: bool = False
+    trace_nan: bool = False
+
+
+def any_rows(size: int) -> Tensor:
+    """Row numbers that stay unknown, for a graph that is only to be inspected or partitioned."""
+    return current().input("_trainops/rows", INT64, (size,))
+
+
+class TracedStep:
+    """The graph of a step whose batch has `size` rows. `number_rows` says which rows of the data."""
+
+    def __init__(self, request: Request, size: int | None, number_rows: Callable[[int], Tensor]) -> None:
+        spec, checkpoint = request.spec, request.checkpoint
+        stored = checkpoint.entries if checkpoint else {}
+        self.request = request
+        self.graph = graph = Graph(
+            spec.dtype,
+            spec.seed,
+            training=request.training,
+            stored_dtype=lambda key: stored[key].dtype if key in stored else None,
+        )
+        self._evaluator = Evaluator(graph, trace_nan=request.trace_nan)
+        self.values: dict[str, Value] = self._evaluator.scope
+        with graph.building():
+            self.rows = None if size is None else graph.alias(number_rows(size), identity="rows")
+            self._add_feeds()
+            self._add_variables()
+            for name, entry in spec.ops.items():
+                possible = (
+                    request.everything
+                    and not entry.stateful
+                    and entry.uses - {"step", "training"} <= self.values.keys()
+                )
+                if name in request.needed or possible:
+                    self.values[name] = self._evaluator.entry(entry)
+            found = {name: self._output(entry) for name, entry in request.outputs.items()}
+        self.outputs = {name: x for name, x in found.items() if x is not None}
+
+    def _add_feeds(self) -> None:
+        data, evaluator = self.request.data, self._evaluator
+        for name, loaded in data.feeds.items():
+            with self.graph.at(Site(loaded.feed.place, name)):
+                value = loaded.tensor(
+                    self.rows if name in data.batched else None, changes=name in data.changing
+                )
+                if name in self.request.needed:
+                    # An infinity that the user wrote out is a mask, not an accident.
+                    written = [value] if loaded.feed.plain and isinstance(value, Tensor) else []
+                    evaluator.watch(value, "this feed", written)
+                self.values[name] = value
+
+    def _add_variables(self) -> None:
+        request, graph = self.request, self.graph
+        checkpoint, shapeless = request.checkpoint, list[str]()
+        for name, variable in request.spec.variables.items():
+            if name not in request.needed:
+                continue
+            if isinstance(variable.init, str) and variable.init not in self.values:
+                shapeless.append(variable.key)
+                continue
+            with graph.at(Site(variable.place, name)):
+                try:
+                    stored = checkpoint.entries.get(variable.key) if checkpoint else None
+                    if state := make_state(variable, stored, self._evaluator, checkpoint is not None):
+                        self.values[name] = graph.declare(state)
+                        self._evaluator.watch(graph.read(state), "this variable", [graph.read(state)])
+                    else:
+                        shapeless.append(variable.key)
+                except InputError as error:
+                    raise InputError(f"{variable.place}: variable '{name}': {error}") from None
+        if checkpoint and shapeless:
+            raise mismatch_error(checkpoint, graph.states.values(), shapeless)
+
+    def _output(self, entry: Entry) -> Tensor | None:
+        """None for an op that gives no value."""
+        value = self._evaluator.entry(entry)
+        if isinstance(value, Outputs) and not value.values:
+            return None
+        try:
+            return to_tensor(value)
+        except InputError as error:
+            raise InputError(f"{entry.place}: the output '{entry.name}': {error}") from None
+
+    @property
+    def variables(self) -> dict[str, State]:
+        return {name: value for name, value in self.values.items() if isinstance(value, State)}
