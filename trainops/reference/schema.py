@@ -8,8 +8,10 @@ from trainops.feeds import FORMATS
 from trainops.ops import OPS, Op
 from trainops.ops.family import FAMILIES
 from trainops.ops.registry import REQUIRED, Parameter
-from trainops.spec.feeds import BATCH_KEYS, FEED_KEYS, VALIDATE_KEYS
-from trainops.spec.loader import TOP_KEYS, VERSION
+from trainops.spec.batching import BATCH_KEYS, VALIDATE_KEYS
+from trainops.spec.feeds import FEED_KEYS
+from trainops.spec.loader import VERSION
+from trainops.spec.model import TOP_KEYS
 from trainops.spec.variables import KEYS, NAMED_INITS
 
 Schema = dict[str, Any]

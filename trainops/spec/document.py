@@ -1,5 +1,6 @@
 """YAML as a tree of untyped text that knows its lines. What a scalar means is up to its place."""
 
+import itertools
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,11 +13,10 @@ import yaml
 from trainops.dtypes import Array
 from trainops.errors import InputError
 from trainops.files import require_file
-from trainops.spec import limits
+from trainops.spec import hints, limits
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{t}" for t in ("str", "int", "float", "bool", "seq", "map"))}
-QUOTE_IT = "YAML cuts an expression at commas and brackets inside {...} and [...]: put it in quotes"
 
 
 class Place(NamedTuple):
@@ -39,6 +39,10 @@ class Text:
     def is_null(self) -> bool:
         return not self.quoted and self.text in ("", "~", "null", "Null", "NULL")
 
+    @property
+    def is_cut_short(self) -> bool:
+        return not self.quoted and self.text.count("(") > self.text.count(")")
+
 
 @dataclass(slots=True)
 class Items:
@@ -55,6 +59,9 @@ class Pairs:
     def place_of(self, key: str) -> Place:
         return self.key_places.get(key) or self.pairs[key].place
 
+    def placed(self) -> list[tuple[str, "Item", Place]]:
+        return [(key, value, self.place_of(key)) for key, value in self.pairs.items()]
+
 
 @dataclass(slots=True)
 class Values:
@@ -70,9 +77,8 @@ Item: TypeAlias = Text | Items | Pairs | Values
 def read_file(path: Path) -> Item:
     require_file(path)
     if path.stat().st_size > limits.MAX_BYTES:
-        raise InputError(
-            f"{path}: a spec may be {limits.MAX_BYTES >> 20} MiB at most; keep data in feed files"
-        )
+        most = f"{limits.MAX_BYTES >> 20} MiB"
+        raise InputError(f"{path}: a spec may be {most} at most; keep data in feed files")
     try:
         return parse(path.read_text("utf-8-sig"), str(path), path.parent)
     except UnicodeDecodeError as error:
@@ -86,19 +92,17 @@ def parse(text: str, name: str, folder: Path | None = None) -> Item:
     try:
         return builder.document(yaml.parse(text, _Loader))
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
+        # An unfinished key or quotation is noticed only further down.
+        unfinished = "scanning" in (error.context or "")
+        mark = (unfinished and error.context_mark) or error.problem_mark
         number = mark.line if mark else 0
         line = "".join(text.split("\n")[number : number + 1])
-        hint = f"\n  {QUOTE_IT}" if "flow" in (error.context or "") else ""
-        if "\t" in line[: len(line) - len(line.lstrip())]:
-            hint = "\n  indent with spaces, not tabs"
-        elif not hint and line.partition(":")[2].lstrip().startswith(
-            ("[", "{", "-", "*", "@", "%", "'", '"')
-        ):
-            hint = "\n  an expression that starts with a bracket, a quote or an operator must be in quotes"
-        raise builder.place(number).error(
-            f"not valid YAML: {error.problem}\n  {line.strip()[:200]}{hint}"
-        ) from None
+        shown = f"\n  {line.strip()[:200]}" if line.strip() else ""
+        inline = "flow" in (error.context or "")
+        if inline and error.context_mark and error.context_mark.line != number:
+            shown = f", in brackets that open on line {error.context_mark.line + 1}{shown}"
+        hint = hints.for_yaml(line, inline=inline)
+        raise builder.place(number).error(f"not valid YAML: {error.problem}{shown}{hint}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         position = getattr(error, "position", 0)
         place = builder.place(text.encode(errors="replace").count(b"\n", 0, position))
@@ -168,23 +172,18 @@ class _Builder:
 
 
 def _pairs(children: Iterator[Item], place: Place, inline: bool) -> Pairs:
-    result, merged = Pairs({}, place), list[Item]()
+    result, merged, merged_at = Pairs({}, place), list[Item](), 0
     for key, value in zip(children, children, strict=False):
         if not isinstance(key, Text):
             raise key.place.error("a key must be plain text")
-        if (
-            inline
-            and isinstance(value, Text)
-            and not value.quoted
-            and value.text.count("(") > value.text.count(")")
-        ):
-            raise value.place.error(f"'{value.text}' is cut short. {QUOTE_IT}")
+        if inline and isinstance(value, Text) and value.is_cut_short:
+            raise value.place.error(f"'{value.text[:200]}' is cut short. {hints.QUOTE_IT}")
         if key.text in result.pairs:
-            raise key.place.error(
-                f"the key '{key.text}' is repeated; it is also at {result.place_of(key.text).label}"
-            )
+            first = result.place_of(key.text).label
+            raise key.place.error(f"the key '{key.text}' is repeated; it is also at {first}")
         if key.text == "<<" and not key.quoted:
             merged += value.items if isinstance(value, Items) else [value]
+            merged_at = len(result.pairs)
         else:
             result.pairs[key.text], result.key_places[key.text] = value, key.place
     if not merged:
@@ -194,7 +193,9 @@ def _pairs(children: Iterator[Item], place: Place, inline: bool) -> Pairs:
         if not isinstance(source, Pairs):
             raise source.place.error("'<<' merges mappings only")
         inherited |= {key: value for key, value in source.pairs.items() if key not in inherited}
-    return Pairs(inherited | result.pairs, place, result.key_places)
+    # Ops run in order, so what is merged keeps the place where '<<' stands.
+    above = dict(itertools.islice(result.pairs.items(), merged_at))
+    return Pairs(above | inherited | result.pairs, place, result.key_places)
 
 
 def from_python(value: object, label: str, depth: int = 0) -> Item:
@@ -206,8 +207,8 @@ def from_python(value: object, label: str, depth: int = 0) -> Item:
         return Pairs({str(k): from_python(v, f"{label}.{k}", depth + 1) for k, v in value.items()}, place)
     if isinstance(value, list | tuple | range):
         return Items([from_python(item, label, depth + 1) for item in value], place)
-    if isinstance(value, bool) or value is None:
-        return Text({True: "true", False: "false", None: "null"}[value], place)
+    if isinstance(value, bool | np.bool_) or value is None:
+        return Text("null" if value is None else str(value).lower(), place)
     if isinstance(value, str | os.PathLike | np.dtype):
         return Text(str(value), place, quoted=True)
     if isinstance(value, int | float | complex):

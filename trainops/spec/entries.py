@@ -5,13 +5,21 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from trainops.errors import InputError, did_you_mean
-from trainops.graph.nodes import State
-from trainops.ops import find_op
 from trainops.spec import reading
 from trainops.spec.document import Item, Items, Pairs, Place, Text, Values
 from trainops.spec.model import Entry
-from trainops.spec.parser import parse_expression
-from trainops.spec.syntax import Call, Expression, ListOf, Literal, MappingOf, names_in, walk
+from trainops.spec.parser import op_named, parse_expression
+from trainops.spec.syntax import (
+    Call,
+    Expression,
+    ListOf,
+    Literal,
+    MappingOf,
+    Name,
+    Placed,
+    calls_in,
+    names_in,
+)
 
 
 class Scope:
@@ -27,18 +35,7 @@ class Scope:
         if isinstance(item, Items):
             return ListOf([self.expression(each, what) for each in item.items])
         if isinstance(item, Pairs):
-            if typing.get_origin(kind) is not dict:
-                raise reading.unexpected(item, what, "an expression")
-            keys, values = typing.get_args(kind)
-            return MappingOf(
-                [
-                    (
-                        self.expression(Text(key, item.place_of(key), True), what, keys),
-                        self.expression(value, what, values),
-                    )
-                    for key, value in item.pairs.items()
-                ]
-            )
+            return self._mapping(item, what, kind)
         if item.is_null:
             return Literal(None)
         if kind is str:
@@ -51,6 +48,19 @@ class Scope:
         except InputError as error:
             raise item.place.error(f"{what}: {error}") from None
 
+    def _mapping(self, item: Pairs, what: str, kind: Any) -> MappingOf:
+        if typing.get_origin(kind) is not dict:
+            raise reading.unexpected(item, what, "an expression")
+        key_kind, value_kind = typing.get_args(kind)
+        keys = [self.expression(Text(key, item.place_of(key), True), what, key_kind) for key in item.pairs]
+        values = [self.expression(value, what, value_kind) for value in item.pairs.values()]
+        return MappingOf(list(zip(keys, values, strict=True)))
+
+    def _argument(self, owner: Pairs, key: str, what: str, kind: Any = None) -> Expression:
+        item = owner.pairs[key]
+        expression = self.expression(item, what, kind)
+        return expression if item.place == owner.place else Placed(expression, item.place.label)
+
     def entry(self, name: str, item: Item, place: Place) -> Entry:
         what, when = f"'{name}'", None
         if reading.is_null(item):
@@ -58,12 +68,10 @@ class Scope:
         if isinstance(item, Pairs):
             value = self._call(item, what) if "op" in item.pairs else self._value(item, what)
             if "when" in item.pairs and not reading.is_null(item.pairs["when"]):
-                when = self.expression(item.pairs["when"], f"'when' of {what}")
+                when = self._argument(item, "when", f"'when' of {what}")
         else:
             value = self.expression(item, what)
-        stateful = any(
-            isinstance(x, Call) and x.op.stateful for root in (value, when) if root for x in walk(root)
-        )
+        stateful = any(call.op.stateful for call in calls_in(value, when))
         return Entry(name, place.label, value, when, names_in(value, when), stateful)
 
     def _value(self, item: Pairs, what: str) -> Expression:
@@ -71,28 +79,29 @@ class Scope:
             hint = next(filter(None, (did_you_mean(key, ["op", "value"]) for key in item.pairs)), "")
             raise item.place.error(f"{what} needs an 'op' or a 'value'{hint}")
         reading.mapping(item, what, ("value", "when"))
-        return self.expression(item.pairs["value"], what)
+        if reading.is_null(item.pairs["value"]):
+            raise reading.unexpected(item.pairs["value"], f"the value of {what}", "an expression")
+        return self._argument(item, "value", what)
 
     def _call(self, item: Pairs, what: str) -> Call:
-        given = {key: value for key, value in item.pairs.items() if key not in ("op", "when")}
         name = reading.text(item.pairs["op"], f"the op of {what}")
         try:
-            op = find_op(name)
+            op = op_named(name)
         except InputError as error:
             raise item.pairs["op"].place.error(f"{what}: {error}") from None
         what = f"{what} ({name})"
-        reading.mapping(item, what, ["op", "when", *op.parameters])
+        given = reading.mapping(item, what, ["op", *op.parameters, "when"]).pairs
+        keys = [key for key in given if key not in ("op", "when")]
         try:
-            op.match((), given)
+            op.match((), dict.fromkeys(keys))
         except InputError as error:
             raise item.place.error(f"{what}: {error}") from None
-        return Call(
-            op, {key: self.expression(value, what, op.parameters[key].kind) for key, value in given.items()}
-        )
+        return Call(op, {key: self._argument(item, key, what, op.parameters[key].kind) for key in keys})
 
-    def outputs(self, item: Item, what: str) -> dict[str, Entry]:
+    def outputs(self, item: Item, what: str, declared: Mapping[str, Entry]) -> dict[str, Entry]:
+        """A mapping of expressions, or a list, which may also name outputs that are already `declared`."""
         if isinstance(item, Pairs):
-            named = [(name, value, item.place_of(name)) for name, value in item.pairs.items()]
+            named = item.placed()
         else:
             listed = [] if reading.is_null(item) else reading.sequence(item, what)
             named = [(reading.text(each, f"each of {what}"), each, each.place) for each in listed]
@@ -100,23 +109,12 @@ class Scope:
         for name, value, place in named:
             if name in outputs:
                 raise place.error(f"the output '{name}' is listed twice")
-            entry = self.entry(name, value, place)
+            reused = name in declared and not isinstance(item, Pairs)
+            entry = declared[name] if reused else self.entry(name, value, place)
             if entry.stateful:
                 raise place.error(f"the output '{name}' changes state; make it an entry of 'ops'")
-            if name == "step" and entry.value != self.expression(Text("step", place), what):
+            if name == "step" and not (isinstance(entry.value, Name) and entry.value.name == name):
                 raise place.error("an output cannot be named 'step': every record has its step already")
             if name != "step":
                 outputs[name] = entry
         return outputs
-
-
-def written_states(entry: Entry) -> list[tuple[Call, str]]:
-    """Each call that takes a variable itself, with that variable's name."""
-    calls = [each for each in walk(entry.value) if isinstance(each, Call) and each.op.stateful]
-    return [
-        (call, name)
-        for call in calls
-        for key, argument in call.arguments.items()
-        if call.op.parameters[key].kind in (State, list[State])
-        for name in names_in(argument)
-    ]

@@ -3,10 +3,11 @@
 MAX_BYTES = 8 << 20
 MAX_DEPTH = 64
 """Nested YAML collections, and separately nested brackets and calls in one expression."""
-MAX_VALUES = 500_000
+MAX_VALUES = 300_000
 """YAML values once aliases are expanded. Text counts once more for each `TEXT_PER_VALUE` characters."""
-TEXT_PER_VALUE = 32
-MAX_NAMES = 50_000
+TEXT_PER_VALUE = 8
+"""This is what bounds the number of operators and calls in all of a spec's expressions."""
+MAX_NAMES = 25_000
 """Variables, feeds and ops, each."""
 MAX_EXPRESSION = 100_000
 """Characters in one expression."""

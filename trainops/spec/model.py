@@ -11,6 +11,8 @@ from trainops.feeds import Source
 from trainops.spec.parser import parse_expression
 from trainops.spec.syntax import Expression, names_in
 
+TOP_KEYS = ("variables", "feeds", "batch", "ops", "outputs", "validate", "seed", "dtype", "version")
+
 
 class Draw(NamedTuple):
     """A random initial value: a distribution's name and its numbers."""
@@ -52,9 +54,7 @@ class Feed:
 
     def with_file(self, path: Path, key: str | None = None) -> "Feed":
         source = Source(self.file or Path(), **self.selection).with_file(path, key)
-        selection = {
-            name: value for name, value in vars(source).items() if name != "path" and value is not None
-        }
+        selection = {key: value for key, value in vars(source).items() if key != "path" and value is not None}
         return replace(self, value=None, plain=False, file=path, selection=selection)
 
 
@@ -138,10 +138,9 @@ class Spec:
             if name in self.ops:
                 pending += self.ops[name].uses
             elif variable := self.variables.get(name):
-                pending += [
-                    *names_in(variable.shape),
-                    *([variable.init] if isinstance(variable.init, str) else []),
-                ]
+                pending += names_in(variable.shape)
+                if isinstance(variable.init, str):
+                    pending.append(variable.init)
         return needed
 
 

@@ -5,20 +5,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xxhash
 
 from trainops.errors import did_you_mean
 from trainops.spec import reading
 from trainops.spec.document import Item, Items, Pairs, Place, Text, Values, from_python, parse
 from trainops.spec.feeds import change_feed
-from trainops.spec.model import Feed
+from trainops.spec.model import TOP_KEYS, Feed
 
 # What a bare value stands for in each section whose keys are the spec's own names.
 _SHORTHANDS = {"variables": "init", "feeds": "value", "ops": "value"}
 
 
 def _item(value: object, label: str) -> Item:
-    return parse(value, label) if isinstance(value, str) else from_python(value, label)
+    """Text is YAML only if it starts like a list, a mapping or a quotation; else it is taken whole."""
+    if not isinstance(value, str):
+        return from_python(value, label)
+    text = value.strip()
+    return parse(text, label) if text.startswith(tuple("[{'\"")) else Text(text, Place(label))
 
 
 def with_setting(root: Item, path: str, value: object) -> Item:
@@ -30,19 +35,19 @@ def with_setting(root: Item, path: str, value: object) -> Item:
         if depth == len(keys):
             return new
         key, parent = keys[depth], ".".join(keys[:depth])
-        if depth == 2 and keys[0] in _SHORTHANDS and not isinstance(item, Pairs) and not key.isdecimal():
-            item = Pairs({} if reading.is_null(item) else {_SHORTHANDS[keys[0]]: item}, item.place)
+        if depth == 2 and keys[0] in _SHORTHANDS and not key.isdecimal():
+            item = reading.long_form(item, _SHORTHANDS[keys[0]])
         if isinstance(item, Items):
-            if key not in map(str, range(len(item.items))):
-                raise place.error(
-                    f"'{parent}' is a list of {len(item.items)}, numbered from 0, with no '{key}'"
-                )
-            return replace(
-                item, items=[visit(x, depth + 1) if str(i) == key else x for i, x in enumerate(item.items)]
-            )
+            items = list(item.items)
+            if key not in map(str, range(len(items))):
+                raise place.error(f"'{parent}' is a list of {len(items)}, numbered from 0, with no '{key}'")
+            items[int(key)] = visit(items[int(key)], depth + 1)
+            return replace(item, items=items)
         if not isinstance(item, Pairs) and not reading.is_null(item):
             raise place.error(f"'{parent}' is a single value, with no '{key}' in it")
         pairs = reading.mapping(item, parent)
+        if depth == 0 and (section := _section_of(pairs, key)):
+            raise place.error(f"a path starts at the top of the spec; did you mean '{section}.{path}'?")
         # A mistyped name would otherwise define something that nothing uses.
         if depth == 1 and keys[0] in _SHORTHANDS and key not in pairs.pairs:
             raise place.error(f"'{parent}' has no '{key}'{did_you_mean(key, pairs.pairs)}")
@@ -54,12 +59,18 @@ def with_setting(root: Item, path: str, value: object) -> Item:
     return visit(root, 0)
 
 
+def _section_of(top: Pairs, name: str) -> str | None:
+    """The section that defines `name`, unless that is also a key of the spec itself."""
+    holders = (key for key in _SHORTHANDS if isinstance(x := top.pairs.get(key), Pairs) and name in x.pairs)
+    return None if name in TOP_KEYS else next(holders, None)
+
+
 def with_source(feed: Feed, value: object) -> Feed:
     """The feed with its data from a value, its text as YAML, a path, or `@FILE[:KEY]`."""
     label = f"--feed {feed.name}" if isinstance(value, str) else f"the value for '{feed.name}'"
     if isinstance(value, os.PathLike):
         return feed.with_file(Path(value))
-    if isinstance(value, str) and value.startswith("@"):
+    if isinstance(value, str) and value.startswith("@") and value != "@":
         return feed.with_file(*_file_and_key(value[1:]))
     item = _item(value, label)
     if isinstance(item, Text) and not reading.is_number(item):
@@ -82,10 +93,8 @@ def as_text(item: Item) -> Any:
     if isinstance(item, Items):
         return [as_text(each) for each in item.items]
     if isinstance(item, Values):
-        array = item.array
-        return (
-            f"{array.dtype.name}{list(array.shape)} {xxhash.xxh3_64_hexdigest(array.ravel().view('u1').data)}"
-        )
+        digest = xxhash.xxh3_64_hexdigest(np.ascontiguousarray(item.array).reshape(-1).view("u1").data)
+        return f"{item.array.dtype.name}{list(item.array.shape)} {digest}"
     return item.text
 
 

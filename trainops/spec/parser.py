@@ -7,9 +7,8 @@ from typing import TypeVar
 
 from trainops import dtypes
 from trainops.errors import InputError, did_you_mean
-from trainops.ops import OPS, find_op
-from trainops.spec import limits
-from trainops.spec.document import QUOTE_IT
+from trainops.ops import OPS, Op
+from trainops.spec import hints, limits
 from trainops.spec.reading import NUMBER, to_number
 from trainops.spec.syntax import Call, Chain, Expression, ListOf, Literal, Name, Output, Slice, Subscript
 
@@ -55,14 +54,26 @@ _BINARY = {
     "@": (6, "MatMul"),
     "**": (_POWER, "Pow"),
 }
-_INSTEAD = {"^": "'**'", "&": "'and'", "|": "'or'", "!": "'not'", "~": "'not'", "=": "'=='", "if": "SelectV2"}
+_DOTTED_CALL = re.compile(r"(?<![\w.])[^\W\d]\w*+(?:\.\w++)++(?=\()")
+
+
+def op_named(name: str) -> Op:
+    if name not in OPS:
+        raise InputError(f"unknown op '{name[:100]}'{hints.for_op(name)}")
+    return OPS[name]
 
 
 def parse_expression(text: str, known: Collection[str], later: Mapping[str, str]) -> Expression:
     """Parse `text`, which may use the `known` names. `later` tells where names below are defined."""
     if len(text) > limits.MAX_EXPRESSION:
         raise InputError(f"an expression may be {limits.MAX_EXPRESSION:,} characters at most")
-    return _Parser(text, known, later).whole()
+    try:
+        return _Parser(text, known, later).whole()
+    except InputError:
+        # A call such as tf.nn.relu(x) or x.sum() is best explained whole.
+        if dotted := _DOTTED_CALL.search(text):
+            op_named(dotted[0])
+        raise
 
 
 class _Parser:
@@ -83,10 +94,9 @@ class _Parser:
     def _fail(self, wanted: str) -> InputError:
         word, shown = self._peek(), self._text.strip()[:200]
         if not word:
-            hint = f"\n  {QUOTE_IT}" if self._text.count("(") > self._text.count(")") else ""
+            hint = f"\n  {hints.QUOTE_IT}" if self._text.count("(") > self._text.count(")") else ""
             return InputError(f"expected {wanted} at the end of '{shown}'{hint}")
-        hint = f"; use {_INSTEAD[word]}" if word in _INSTEAD else ""
-        return InputError(f"expected {wanted}, not '{word[:40]}', in '{shown}'{hint}")
+        return InputError(f"expected {wanted}, not '{word[:40]}', in '{shown}'{hints.for_operator(word)}")
 
     def _deeper(self, levels: int = 1) -> None:
         self._depth += levels
@@ -158,9 +168,8 @@ class _Parser:
         if self._accept("("):
             inner = self._expression()
             if not self._accept(")"):
-                raise self._fail(
-                    "')' (a list is written in square brackets)" if self._peek() == "," else "')'"
-                )
+                aside = " (a list is written in square brackets)" if self._peek() == "," else ""
+                raise self._fail(f"')'{aside}")
             return inner
         if self._accept("["):
             return ListOf(self._until("]", self._expression))
@@ -176,20 +185,16 @@ class _Parser:
         if word in self._known or word in BUILT_IN:
             return Name(word)
         if word in self._later:
-            raise InputError(
-                f"'{word}' is not defined until {self._later[word]}, and only names above may be used"
-            )
+            raise InputError(f"only names above may be used, and '{word}' is defined at {self._later[word]}")
         if word in _CONSTANTS:
             return Literal(_CONSTANTS[word])
-        hint = (
-            f"; to call the op, write {word}(...)"
-            if word in OPS
-            else did_you_mean(word, [*self._known, *BUILT_IN])
-        )
-        raise InputError(f"unknown name '{word}'{hint}")
+        if word in OPS:
+            raise InputError(f"unknown name '{word}'; to call the op, write {word}(...)")
+        hint = did_you_mean(word, [*self._known, *BUILT_IN]) or did_you_mean(word, dtypes.NAMES)
+        raise InputError(f"unknown name '{word[:100]}'{hint}")
 
     def _call(self, name: str) -> Call:
-        op = find_op(name)
+        op = op_named(name)
         positional: list[Expression] = []
         named: dict[str, Expression] = {}
 

@@ -1,5 +1,6 @@
 """Reading an item as what its place expects."""
 
+import math
 import os
 import re
 from collections.abc import Collection
@@ -9,10 +10,13 @@ import numpy as np
 
 from trainops import dtypes
 from trainops.dtypes import Array, DType
-from trainops.errors import InputError, did_you_mean
+from trainops.errors import InputError
+from trainops.spec import hints
 from trainops.spec.document import Item, Items, Pairs, Text, Values
 
-NUMBER = r"0[xX][0-9a-fA-F]+|(?:[0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)(?:[eE][-+]?[0-9]+)?j?|\.(?i:inf|nan)\b"
+_DIGITS = r"[0-9][0-9_]*+"
+_DECIMAL = rf"(?:{_DIGITS}(?:\.[0-9_]*+)?|\.{_DIGITS})(?:[eE][-+]?[0-9]++)?j?"
+NUMBER = rf"0[xX][0-9a-fA-F]++|{_DECIMAL}|\.(?i:inf|nan)\b"
 _SIGNED = re.compile(rf"[-+]?(?:{NUMBER}|(?i:inf|infinity|nan))")
 _COMPLEX = re.compile(rf"\(?[-+]?(?:{NUMBER})[-+](?:{NUMBER})(?<=j)\)?")
 _FLAGS = {"true": True, "false": False}
@@ -23,7 +27,7 @@ def to_number(text: str) -> int | float | complex:
     """The value of text that matches `NUMBER`, perhaps signed. `010` is ten."""
     text = text.lower().replace("_", "")
     if "x" in text or text.lstrip("+-").isdigit():
-        whole = int(text, 16 if "x" in text else 10) if len(text) < 40 else 1 << 63
+        whole = int(text, 16 if "x" in text else 10) if len(text) < 100 else 1 << 63
         if not -(1 << 63) <= whole < 1 << 63:
             raise InputError(f"{text[:40]} is too large for a whole number; write it as a float, like 1e20")
         return whole
@@ -36,8 +40,8 @@ def _show(item: Item) -> str:
     return {Items: "a list", Pairs: "a mapping", Values: "an array"}[type(item)]
 
 
-def unexpected(item: Item, what: str, wanted: str) -> InputError:
-    return item.place.error(f"{what} must be {wanted}, not {_show(item)}")
+def unexpected(item: Item, what: str, wanted: str, hint: str = "") -> InputError:
+    return item.place.error(f"{what} must be {wanted}, not {_show(item)}{hint}")
 
 
 def is_null(item: Item) -> bool:
@@ -49,22 +53,25 @@ def mapping(item: Item, what: str, keys: Collection[str] | None = None) -> Pairs
     if is_null(item):
         return Pairs({}, item.place)
     if not isinstance(item, Pairs):
-        raise unexpected(item, what, "a mapping")
+        raise unexpected(item, what, "a mapping", "; write each line as 'name: value'")
     if keys is None:
         return item
     for key in item.pairs:
         if key not in keys:
-            hint = did_you_mean(key, keys) or f" (it takes: {', '.join(keys)})"
-            if ":" in key:
-                hint = "; put a space after the colon"
-            raise item.place_of(key).error(f"{what} has no key '{key}'{hint}")
-    return Pairs(
-        {key: value for key, value in item.pairs.items() if not is_null(value)}, item.place, item.key_places
-    )
+            raise item.place_of(key).error(f"{what} has no key '{key[:100]}'{hints.for_key(key, keys)}")
+    given = {key: value for key, value in item.pairs.items() if not is_null(value)}
+    return Pairs(given, item.place, item.key_places)
+
+
+def long_form(item: Item, key: str) -> Item:
+    """The mapping that a bare value is short for."""
+    return item if isinstance(item, Pairs) or is_null(item) else Pairs({key: item}, item.place)
 
 
 def sequence(item: Item, what: str) -> list[Item]:
     """A list; one value stands for a list of one."""
+    if isinstance(item, Values) and item.array.ndim == 1:
+        return [Text(str(each), item.place) for each in item.array.tolist()]
     if isinstance(item, Pairs | Values):
         raise unexpected(item, what, "a list")
     return item.items if isinstance(item, Items) else [item]
@@ -74,6 +81,10 @@ def text(item: Item, what: str) -> str:
     if not isinstance(item, Text):
         raise unexpected(item, what, "text")
     return item.text
+
+
+def texts(item: Item, what: str) -> tuple[str, ...]:
+    return tuple(text(each, what) for each in sequence(item, what))
 
 
 def path(item: Item, what: str) -> Path:
@@ -89,14 +100,15 @@ def flag(item: Item, what: str) -> bool:
 
 
 def is_number(item: Item) -> bool:
-    return isinstance(item, Text) and bool(
-        _SIGNED.fullmatch(item.text) or item.text.lower() in _FLAGS or _COMPLEX.fullmatch(item.text)
-    )
+    if not isinstance(item, Text):
+        return False
+    return bool(_SIGNED.fullmatch(item.text) or item.text.lower() in _FLAGS or _COMPLEX.fullmatch(item.text))
 
 
 def number(item: Item, what: str) -> int | float | complex:
     if isinstance(item, Values) and not item.array.shape and item.array.dtype.kind in "biufc":
-        return item.array.item()  # type: ignore[no-any-return]
+        value: int | float | complex = item.array.item()
+        return value
     if not isinstance(item, Text) or not is_number(item):
         raise unexpected(item, what, "a number")
     if item.text.lower() in _FLAGS:
@@ -108,7 +120,7 @@ def number(item: Item, what: str) -> int | float | complex:
 
 
 def real(item: Item, what: str) -> float:
-    if isinstance(value := number(item, what), complex | bool) or not np.isfinite(value):
+    if isinstance(value := number(item, what), complex | bool) or not math.isfinite(value):
         raise unexpected(item, what, "a finite number")
     return float(value)
 
@@ -118,9 +130,8 @@ def whole(item: Item, what: str, least: int | None = None) -> int:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1 << 63:
         value = int(value)
     if type(value) is not int or (least is not None and value < least):
-        raise unexpected(
-            item, what, "a whole number" + (f" of at least {least}" if least is not None else "")
-        )
+        bound = "" if least is None else f" of at least {least}"
+        raise unexpected(item, what, f"a whole number{bound}")
     return value
 
 

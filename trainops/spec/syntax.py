@@ -62,7 +62,17 @@ class Slice:
     parts: list["Expression"]
 
 
-Expression: TypeAlias = Literal | Name | ListOf | MappingOf | Call | Chain | Output | Subscript | Slice
+@dataclass(slots=True)
+class Placed:
+    """An argument that stands on a line of its own."""
+
+    of: "Expression"
+    place: str
+
+
+Expression: TypeAlias = (
+    Literal | Name | ListOf | MappingOf | Call | Chain | Output | Subscript | Slice | Placed
+)
 
 
 def walk(root: Expression) -> Iterator[Expression]:
@@ -78,10 +88,14 @@ def walk(root: Expression) -> Iterator[Expression]:
                 pending += arguments.values()
             case Chain(first, rest):
                 pending += [first, *(operand for _, operand in rest)]
-            case Output(of):
+            case Output(of) | Placed(of):
                 pending.append(of)
             case Subscript(of, items):
                 pending += [of, *items]
+
+
+def calls_in(*roots: Expression | None) -> list[Call]:
+    return [each for root in roots if root for each in walk(root) if isinstance(each, Call)]
 
 
 def names_in(*roots: Expression | None) -> frozenset[str]:

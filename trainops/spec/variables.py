@@ -1,28 +1,23 @@
 """The `variables` section."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
-
-import numpy as np
+from collections.abc import Collection
 
 from trainops.checkpoint import RUN_STATE, check_key
 from trainops.dtypes import Array
 from trainops.errors import InputError, did_you_mean
 from trainops.spec import reading
 from trainops.spec.document import Item, Pairs, Place, Text
-from trainops.spec.entries import Scope, written_states
-from trainops.spec.model import Draw, Entry, Variable
-from trainops.spec.syntax import Call, Chain, Expression, Literal, Name, walk
+from trainops.spec.entries import Scope
+from trainops.spec.model import Draw, Variable
 
 KEYS = ("shape", "dtype", "init", "key", "trainable")
 NAMED_INITS = ("zeros", "ones", "glorot_uniform", "he_normal")
+_DRAWS = {"normal": "{normal: STDDEV}", "uniform": "{uniform: [LOW, HIGH]}"}
 
 
 def read_variable(name: str, item: Item, place: Place, above: Collection[str], feeds: Scope) -> Variable:
     what = f"variable '{name}'"
-    if not isinstance(item, Pairs) and not reading.is_null(item):
-        item = Pairs({"init": item}, item.place)
-    given = reading.mapping(item, what, KEYS).pairs
+    given = reading.mapping(reading.long_form(item, "init"), what, KEYS).pairs
     key = reading.text(given["key"], f"the key of {what}").lstrip("/") if "key" in given else name
     try:
         check_key(key)
@@ -43,9 +38,9 @@ def read_variable(name: str, item: Item, place: Place, above: Collection[str], f
 
 def _read_init(item: Item, what: str, above: Collection[str]) -> Array | Draw | str:
     if isinstance(item, Pairs):
-        given = reading.mapping(item, what, ("normal", "uniform")).pairs
+        given = reading.mapping(item, what, _DRAWS).pairs
         if len(given) != 1:
-            raise reading.unexpected(item, what, "{normal: STDDEV} or {uniform: [LOW, HIGH]}")
+            raise reading.unexpected(item, what, " or ".join(_DRAWS.values()))
         ((name, value),) = given.items()
         numbers = tuple(reading.real(each, what) for each in reading.sequence(value, what))
         if name == "normal" and (len(numbers) != 1 or numbers[0] < 0):
@@ -58,38 +53,7 @@ def _read_init(item: Item, what: str, above: Collection[str]) -> Array | Draw | 
             return Draw(item.text)
         if item.text in above:
             return item.text
-        hint = did_you_mean(item.text, [*NAMED_INITS, *above])
-        raise item.place.error(
-            f"{what} is '{item.text}', which is no number, variable above, "
-            f"or one of {', '.join(NAMED_INITS)}{hint}"
-        )
+        hint = "" if item.text in _DRAWS else did_you_mean(item.text, [*NAMED_INITS, *above])
+        forms = ", ".join(["a number", "a list", *NAMED_INITS, *_DRAWS.values()])
+        raise reading.unexpected(item, what, f"{forms} or a variable above", hint)
     return reading.array(item, what)
-
-
-def mark_counters(variables: Mapping[str, Variable], ops: Iterable[Entry]) -> dict[str, Variable]:
-    """A variable that starts whole, and that ops only count with, must not stall where floats run out."""
-    counts: dict[str, bool] = {}
-    for entry in ops:
-        for call, name in written_states(entry):
-            value = call.arguments.get("value") or call.arguments.get("updates")
-            counts[name] = counts.get(name, True) and value is not None and _is_count(value, name)
-    return {
-        name: replace(variable, counter=True)
-        if counts.get(name) and isinstance(variable.init, np.ndarray) and variable.init.dtype.kind == "i"
-        else variable
-        for name, variable in variables.items()
-    }
-
-
-def _is_count(value: Expression, variable: str) -> bool:
-    def is_whole(each: Expression) -> bool:
-        match each:
-            case Literal(number):
-                return type(number) is int
-            case Name(name):
-                return name in ("step", variable)
-            case Chain(_, rest):
-                return all(op.name in ("AddV2", "Sub", "FloorDiv", "FloorMod") for op, _ in rest)
-        return not isinstance(each, Call)
-
-    return all(map(is_whole, walk(value)))

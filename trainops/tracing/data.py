@@ -1,13 +1,16 @@
 """A spec's feeds, loaded and checked, and the tensors through which a step sees them."""
 
+import itertools
+import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import xxhash
 
 from trainops.dtypes import BOOL, FLOAT64, INT64, Array, DType, exact_integers, is_float, is_inexact
-from trainops.errors import InputError
+from trainops.errors import InputError, did_you_mean
 from trainops.feeds import SparseMatrix, read_feeds
 from trainops.graph import layout, routines
 from trainops.graph.builder import Type, current
@@ -21,6 +24,7 @@ _CONSTANT_SIZE = 64
 _BLOCK = 1 << 20
 _DIGEST_BYTES = 256 << 20
 _DIGEST_SAMPLES = 4096
+_MAX_LISTED = 1000
 
 
 @dataclass
@@ -63,9 +67,8 @@ class Loaded:
         entries = Type(INT64, (routines.VARIES,))
         runs = [take(starts, rows), take(layout.narrow(starts, 0, 1, len(data)), rows)]
         places, owners = routines.call(routines.enumerate_runs, runs, entries, entries, bound=room)
-        return SparseRows(
-            rows.shape[0], owners, take(columns, places), cast(take(values, places), self.dtype)
-        )
+        values = cast(take(values, places), self.dtype)
+        return SparseRows(rows.shape[0], owners, take(columns, places), values)
 
     def digest(self) -> str:
         """Tells whether the data has changed. Of a very large array, it samples the rows."""
@@ -82,17 +85,9 @@ class Data:
     def __init__(self, spec: Spec, names: Iterable[str], changing: Collection[str] = ()) -> None:
         wanted = set(names)
         feeds = [feed for name, feed in spec.feeds.items() if name in wanted or feed.plain]
-        missing = [feed for feed in feeds if feed.value is None and feed.file is None]
-        if missing:
-            lines = (
-                f"{x.place}: feed '{x.name}' has no source; give it one with --feed {x.name}=..."
-                for x in missing
-            )
-            raise InputError("\n".join(lines))
+        _check_sources(feeds)
         read = read_feeds({feed.name: source for feed in feeds if (source := feed.source)})
-        self.feeds = {
-            feed.name: _prepared(feed, read.get(feed.name, feed.value), spec.dtype) for feed in feeds
-        }
+        self.feeds = {x.name: _prepared(x, read.get(x.name, x.value), spec.dtype) for x in feeds}
         self.changing, self._float_dtype = changing, spec.dtype
         for name in self.feeds.keys() & changing:
             self.feeds[name].data = np.array(self.feeds[name].feed.value)
@@ -106,37 +101,51 @@ class Data:
     def _count_rows(self, spec: Spec) -> int | None:
         if not (spec.batch and self.batched):
             return None
-        counts = {}
+        counts, place = {}, spec.batch.place
         for name in self.batched:
             data = self.feeds[name].data
             if not isinstance(data, SparseMatrix) and not data.shape:
-                raise InputError(
-                    f"{spec.batch.place}: feed '{name}' is a single number, and cannot be batched"
-                )
+                raise InputError(f"{place}: feed '{name}' is a single number, and cannot be batched")
             counts[name] = len(data)
         if len(set(counts.values())) > 1 or 0 in counts.values():
-            files = {name: self.feeds[name].feed.file for name in counts}
-            listed = "".join(
-                f"\n  '{n}' has {count}{f' in {files[n]}' if files[n] else ''}" for n, count in counts.items()
-            )
-            raise InputError(
-                f"{spec.batch.place}: batched feeds must have the same number of rows, at least 1{listed}"
-            )
+            lines = [f"{place}: batched feeds must have the same number of rows, at least 1"]
+            for name, count in counts.items():
+                file = self.feeds[name].feed.file
+                lines.append(f"  '{name}' has {count}" + (f" in {file}" if file else ""))
+            raise InputError("\n".join(lines))
         return counts[self.batched[0]]
 
     def refill(self, feeds: Iterable[Feed]) -> None:
         """Put in new values, of the same types, for feeds that are changing."""
         for feed in feeds:
-            if (
-                feed.name in self.feeds
-                and isinstance(held := self.feeds[feed.name].data, np.ndarray)
-                and feed.value is not None
-            ):
+            held = self.feeds[feed.name].data if feed.name in self.feeds else None
+            if isinstance(held, np.ndarray) and feed.value is not None:
                 _prepared(feed, feed.value, self._float_dtype)
                 held[...] = feed.value
 
     def arrays(self) -> dict[str, Array]:
         return {key: array for loaded in self.feeds.values() for key, array in loaded.arrays().items()}
+
+
+def _check_sources(feeds: Iterable[Feed]) -> None:
+    faults: dict[object, str] = {}
+    for feed in feeds:
+        start = f"{feed.place}: feed '{feed.name}'"
+        if feed.file is None and feed.value is None:
+            faults[feed.name] = f"{start} has no source; give it one with --feed {feed.name}=..."
+        elif feed.file and not os.path.exists(feed.file) and feed.file not in faults:
+            hint = did_you_mean(feed.file.name, _names_beside(feed.file))
+            faults[feed.file] = f"{start}: {feed.file}: no such file{hint}"
+    if faults:
+        raise InputError("\n".join(faults.values()))
+
+
+def _names_beside(file: Path) -> list[str]:
+    try:
+        with os.scandir(file.parent) as entries:
+            return [entry.name for entry in itertools.islice(entries, _MAX_LISTED) if entry.name != file.name]
+    except (OSError, ValueError):
+        return []
 
 
 def _prepared(feed: Feed, data: Array | SparseMatrix | None, float_dtype: DType) -> Loaded:
@@ -165,9 +174,8 @@ def _check_fits(feed: Feed, data: Array, dtype: DType) -> None:
             first = int(wrong.argmax())
             place = [int(i) for i in np.unravel_index(start + first, data.shape)]
             where = f"{f' at {place}' if place else ''}{f' of {feed.file}' if feed.file else ''}"
-            raise InputError(
-                f"{feed.place}: feed '{feed.name}' is {dtype.name}, which cannot hold {block[first]}{where}"
-            )
+            cause = f"is {dtype.name}, which cannot hold {block[first]}{where}"
+            raise InputError(f"{feed.place}: feed '{feed.name}' {cause}")
 
 
 def _check_shape(loaded: Loaded, batch_size: int | None) -> None:
@@ -176,9 +184,8 @@ def _check_shape(loaded: Loaded, batch_size: int | None) -> None:
     if feed.shape is None or isinstance(data, SparseMatrix):
         return
     wanted = (None, *feed.shape[1:]) if feed.shape[:1] == (batch_size,) else feed.shape
-    if len(wanted) != data.ndim or any(
-        want not in (None, have) for want, have in zip(wanted, data.shape, strict=True)
-    ):
+    fits = all(want in (None, have) for want, have in zip(wanted, data.shape, strict=False))
+    if len(wanted) != data.ndim or not fits:
         origin = feed.file or "its value"
         raise InputError(
             f"{feed.place}: feed '{feed.name}' must have shape {show(feed.shape)}, "

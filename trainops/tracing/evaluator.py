@@ -1,7 +1,8 @@
 """Evaluating expressions: each op call adds its nodes to the current graph."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,13 @@ from trainops.ops.values import (
     guard_of_call,
     tensors_in,
     to_condition,
-    to_constant,
     to_tensor,
 )
 from trainops.scalar.algebra import equal, is_finite, is_nan
 from trainops.spec import syntax
 from trainops.spec.model import Entry
+
+_BY_VALUE = (Tensor, Tensor | SparseRows, list[Tensor])
 
 
 class _Located(InputError):
@@ -51,25 +53,28 @@ class Evaluator:
     def entry(self, entry: Entry) -> Value:
         """An entry's value, which later updates cannot change and no other name shares."""
         graph = self.graph
-        with graph.at(Site(entry.place, entry.name)):
+        with self._at(Site(entry.place, entry.name)):
+            guard = graph.guard_where(to_condition(self.value(entry.when))) if entry.when else graph.guard
+            with graph.under(guard):
+                return self._named(self.value(entry.value))
+
+    @contextmanager
+    def _at(self, site: Site) -> Iterator[None]:
+        """What is added in the block belongs to `site`, and so do errors that name no other."""
+        with self.graph.at(site):
             try:
-                guard = (
-                    graph.guard
-                    if entry.when is None
-                    else graph.guard_where(to_condition(self.value(entry.when)))
-                )
-                with graph.under(guard):
-                    return self._named(self.value(entry.value))
+                yield
+            except _Located:
+                raise
             except InputError as error:
-                raise InputError(
-                    str(error) if isinstance(error, _Located) else f"{graph.site}: {error}"
-                ) from None
+                raise _Located(f"{site}: {error}") from None
 
     def _named(self, value: Value) -> Value:
         if isinstance(value, Outputs):
             return Outputs(value.op, {name: self._named(each) for name, each in value.values.items()})
         if isinstance(value, list):
-            return [self._named(each) for each in value]
+            # Were inner lists kept, a few entries could name a list of astronomical length.
+            return [self._named(to_tensor(each) if isinstance(each, list) else each) for each in value]
         if isinstance(value, Tensor | State):
             return self.graph.alias(to_tensor(value), identity=object())
         return value
@@ -91,55 +96,45 @@ class Evaluator:
             case syntax.MappingOf(pairs):
                 return {_hashable(self.value(key)): self.value(value) for key, value in pairs}
             case syntax.Call(op, arguments):
-                return self.call(op, {name: self.value(each) for name, each in arguments.items()})
+                return self.call(op, {name: self._argument(op, name, x) for name, x in arguments.items()})
             case syntax.Chain(first, rest):
-                result = self.value(first)
+                result = self._operand(first)
                 for op, operand in rest:
-                    left = self.graph.read(result) if isinstance(result, State) else result
-                    result = self.call(op, op.match([left, self.value(operand)], {}))
+                    result = self.call(op, op.match([result, self.value(operand)], {}))
                 return result
+            case syntax.Placed(of, place):
+                with self._at(self.graph.site._replace(place=place)):
+                    return self.value(of)
             case syntax.Output(of, name):
                 return _output(self.value(of), name)
             case syntax.Subscript(of, items):
-                return self._subscript(bare(self.value(of)), [self.value(item) for item in items])
+                return _subscript(bare(self._operand(of)), [self.value(item) for item in items])
             case syntax.Slice(parts):
-                return slice(
-                    *(None if (end := self.value(part)) is None else to_tensor(end) for part in parts)
-                )
+                return slice(*(None if end is None else to_tensor(end) for end in map(self.value, parts)))
 
-    def _subscript(self, target: Value, items: Sequence[Value]) -> Value:
-        indices: list[Index] = [
-            x if x is None or x is ... or isinstance(x, slice) else to_tensor(x) for x in items
-        ]
-        first = indices[0] if len(indices) == 1 else None
-        if (
-            isinstance(target, list)
-            and isinstance(first, Tensor)
-            and first.value is not None
-            and not first.shape
-        ):
-            position = to_constant(first).item()
-            if position not in range(-len(target), len(target)):
-                raise InputError(f"a list of {len(target)} has no item {position}")
-            return target[int(position.real)]
-        return subscript(to_tensor(target), indices)
+    def _argument(self, op: Op, name: str, expression: syntax.Expression) -> Value:
+        return self._operand(expression) if op.parameters[name].kind in _BY_VALUE else self.value(expression)
+
+    def _operand(self, expression: syntax.Expression) -> Value:
+        """Reads variables at once, so that an update further right in the expression cannot change them."""
+        if isinstance(expression, syntax.ListOf):
+            return [self._operand(item) for item in expression.items]
+        value = self.value(expression)
+        return self.graph.read(value) if isinstance(value, State) else value
 
     def call(self, op: Op, given: Mapping[str, Value]) -> Outputs:
         graph = self.graph
-        with graph.at(graph.site._replace(op=op.name)):
-            try:
-                arguments = convert_arguments(op, given)
-                first_effect = len(graph.effects)
-                with graph.under(guard_of_call(op, arguments)):
-                    result = op.function(**arguments)
-                    results = result if len(op.outputs) > 1 else [result]
-                    if op.stateful and graph.guard and graph.training:
-                        self._tally_runs()
-                    if self._trace_nan:
-                        self._watch_call(arguments, results[0], first_effect)
-                    return Outputs(op.name, dict(zip(op.outputs, map(self._guarded, results), strict=False)))
-            except InputError as error:
-                raise _Located(f"{graph.site}: {error}") from None
+        with self._at(graph.site._replace(op=op.name)):
+            arguments = convert_arguments(op, given)
+            first_effect = len(graph.effects)
+            with graph.under(guard_of_call(op, arguments)):
+                result = op.function(**arguments)
+                results = result if len(op.outputs) > 1 else [result]
+                if op.stateful and graph.guard and graph.training:
+                    self._tally_runs()
+                if self._trace_nan:
+                    self._watch_call(arguments, results[0], first_effect)
+                return Outputs(op.name, dict(zip(op.outputs, map(self._guarded, results), strict=False)))
 
     def _guarded(self, result: Value) -> Value:
         """An op whose result is a constant, or one of its inputs, still has none when it is skipped."""
@@ -153,9 +148,8 @@ class Evaluator:
         graph, site = self.graph, self.graph.site
         key = f"_trainops/runs/{site.entry}/{site.op}"
         runs = graph.states.get(key) or graph.declare(State(key, INT64, (), transient=True))
-        graph.tallies[runs] = lambda count: (
-            None if count else f"{site} never ran: it was skipped at every step"
-        )
+        warning = f"{site} never ran: it was skipped at every step"
+        graph.tallies[runs] = lambda count: None if count else warning
         increment(runs)
 
     def _watch_call(self, arguments: Mapping[str, Any], result: Value, first_effect: int) -> None:
@@ -178,6 +172,16 @@ class Evaluator:
             if is_float(source.dtype):
                 new = new & ~reduce("max", equal(abs(source), math.inf))
         keep(alert(new, lambda: f"the first infinity is in {what}", error=NonFiniteError))
+
+
+def _subscript(target: Value, items: Sequence[Value]) -> Value:
+    indices: list[Index] = [x if x is None or x is ... or type(x) is slice else to_tensor(x) for x in items]
+    match target, indices:
+        case list(), [Tensor(shape=(), value=np.ndarray() as known)]:
+            if (position := known.item()) not in range(-len(target), len(target)):
+                raise InputError(f"a list of {len(target)} has no item {position}")
+            return target[int(position.real)]
+    return subscript(to_tensor(target), indices)
 
 
 def _hashable(key: Value) -> Value:

@@ -36,11 +36,9 @@ def mismatch_error(
         hint = did_you_mean(key, unused) if i < _MAX_HINTS else ""
         lines.append(f"  '{key}' is {checkpoint.others.get(key, 'missing')}{hint}")
     for state in unfit(checkpoint, states):
-        lines.append(
-            f"  '{state.key}' is {checkpoint.entries[state.key]}, not {Entry(state.shape, state.dtype)}"
-        )
+        wanted = Entry(state.shape, state.dtype)
+        lines.append(f"  '{state.key}' is {checkpoint.entries[state.key]}, not {wanted}")
     if absent:
-        lines.append(
-            f"To start these afresh, add --init-missing{', and give each a shape' * bool(shapeless)}."
-        )
+        also = ", and give each a shape" if shapeless else ""
+        lines.append(f"To start these afresh, add --init-missing{also}.")
     return InputError("\n".join(lines))

@@ -10,6 +10,7 @@ from trainops.graph.builder import Graph, current
 from trainops.graph.nodes import Site, State, Tensor
 from trainops.ops.values import Outputs, Value, to_tensor
 from trainops.spec.model import Entry, Spec
+from trainops.spec.parser import BUILT_IN
 from trainops.tracing.data import Data
 from trainops.tracing.evaluator import Evaluator
 from trainops.tracing.restoring import mismatch_error
@@ -55,23 +56,21 @@ class TracedStep:
             self._add_feeds()
             self._add_variables()
             for name, entry in spec.ops.items():
-                possible = (
-                    request.everything
-                    and not entry.stateful
-                    and entry.uses - {"step", "training"} <= self.values.keys()
-                )
-                if name in request.needed or possible:
+                if name in request.needed or (request.everything and self._can_check(entry)):
                     self.values[name] = self._evaluator.entry(entry)
             found = {name: self._output(entry) for name, entry in request.outputs.items()}
         self.outputs = {name: x for name, x in found.items() if x is not None}
+
+    def _can_check(self, entry: Entry) -> bool:
+        """Whether an entry that nothing needs can be traced all the same, to find its mistakes."""
+        return not entry.stateful and all(name in self.values or name in BUILT_IN for name in entry.uses)
 
     def _add_feeds(self) -> None:
         data, evaluator = self.request.data, self._evaluator
         for name, loaded in data.feeds.items():
             with self.graph.at(Site(loaded.feed.place, name)):
-                value = loaded.tensor(
-                    self.rows if name in data.batched else None, changes=name in data.changing
-                )
+                rows = self.rows if name in data.batched else None
+                value = loaded.tensor(rows, changes=name in data.changing)
                 if name in self.request.needed:
                     # An infinity that the user wrote out is a mask, not an accident.
                     written = [value] if loaded.feed.plain and isinstance(value, Tensor) else []

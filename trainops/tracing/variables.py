@@ -6,11 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from trainops.checkpoint import Entry as Stored
-from trainops.dtypes import INT64, DType, is_float, is_inexact
+from trainops.dtypes import BOOL, INT64, Array, DType, is_float, is_inexact
 from trainops.errors import InputError
 from trainops.graph import layout
 from trainops.graph.builder import MAX_ELEMENTS, MAX_RANK, current
-from trainops.graph.elementwise import meet
 from trainops.graph.nodes import State, Tensor, show
 from trainops.graph.random import Stream
 from trainops.ops.shapes import valid_shape
@@ -44,11 +43,16 @@ def make_state(
         raise InputError(f"shape {show(shape)} needs more memory or axes than any tensor may have")
     dtype = _dtype(variable, stored or original)
     if original and original.shape != shape:
-        raise InputError(
-            f"it has shape {show(shape)}, and cannot start as '{init}' of shape {show(original.shape)}"
-        )
+        raise InputError(f"it has shape {show(shape)}, and its init '{init}' has {show(original.shape)}")
+    if original and not _holds_kind(dtype, original.dtype):
+        raise InputError(f"it is {dtype.name}, which cannot hold its init '{init}' ({original.dtype.name})")
     initial = original or _initial(variable, dtype, shape, needed=stored is None)
     return State(variable.key, dtype, shape, initial, variable.name, variable.trainable and is_float(dtype))
+
+
+def _holds_kind(dtype: DType, other: DType) -> bool:
+    """Whether a copy loses no more than precision."""
+    return bool(np.can_cast(other, dtype)) or dtype.kind == "c" or (is_float(dtype) and other.kind != "c")
 
 
 def _dtype(variable: Variable, known: Stored | State | None) -> DType:
@@ -58,9 +62,9 @@ def _dtype(variable: Variable, known: Stored | State | None) -> DType:
         return known.dtype
     default = INT64 if variable.counter else current().float_dtype
     kind = variable.init.dtype.kind if isinstance(variable.init, np.ndarray) else "f"
-    return (
-        np.dtype(bool) if kind == "b" else np.result_type(default, np.complex64) if kind == "c" else default
-    )
+    if kind == "c":
+        return np.result_type(default, np.complex64)
+    return BOOL if kind == "b" else default
 
 
 def _initial(
@@ -72,13 +76,23 @@ def _initial(
         if init.shape not in ((), shape):
             raise InputError(f"its init has shape {show(init.shape)}, not {show(shape)}")
         if needed:
-            meet(current().constant(init, weak=True), dtype, "its init")
-        return lambda: meet(current().constant(init, weak=True), dtype, "its init")
+            _check_holds(init, dtype)
+        return lambda: current().constant(init, weak=True).cast(dtype)
     if init.name in ("zeros", "ones"):
         return int(init.name == "ones")
     if not is_inexact(dtype):
         raise InputError(f"'{init.name}' gives floats, not {dtype.name}")
     return lambda: _draw(init, np.result_type(np.float32, np.zeros((), dtype).real.dtype), shape).cast(dtype)
+
+
+def _check_holds(init: Array, dtype: DType) -> None:
+    """Floats may round, but not overflow; other types must be exact."""
+    held = (init if dtype.kind == "c" else init.real).astype(dtype)
+    wrong = np.isinf(held) > np.isinf(init) if is_inexact(dtype) else held != init
+    if dtype.kind != "c":
+        wrong = wrong | (init.imag != 0)
+    if wrong.any():
+        raise InputError(f"it is {dtype.name}, which cannot hold its init {init[wrong].flat[0]}")
 
 
 def _draw(draw: Draw, dtype: DType, shape: tuple[int, ...]) -> Tensor:

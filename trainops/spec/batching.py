@@ -1,0 +1,85 @@
+"""The `batch` and `validate` sections."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from trainops.errors import did_you_mean
+from trainops.feeds import Source
+from trainops.spec import reading
+from trainops.spec.document import Item, Pairs, Place
+from trainops.spec.entries import Scope
+from trainops.spec.feeds import change_feed, read_format
+from trainops.spec.model import Batch, Entry, Feed, Validation
+
+_FLAGS = ("shuffle", "drop_remainder")
+BATCH_KEYS = ("feeds", "size", "file", "format", *_FLAGS)
+VALIDATE_KEYS = ("every", "file", "feeds", "outputs")
+
+
+class Batching:
+    """The `batch` section, and the feeds with its defaults filled in."""
+
+    def __init__(self, item: Item | None, feeds: Mapping[str, Feed]) -> None:
+        self.batch: Batch | None = None
+        self.feeds = dict(feeds)
+        self._followers: list[str] = []
+        if item is None:
+            return
+        given = reading.mapping(item, "'batch'", BATCH_KEYS).pairs
+        self.batch = _read_batch(given, item.place, feeds)
+        names = self.batch.feeds
+        self._followers = [name for name in names if feeds[name].value is None and feeds[name].file is None]
+        if "file" in given:
+            file = reading.path(given["file"], "the file of 'batch'")
+            self.feeds |= {name: replace(feeds[name], file=file) for name in self._followers}
+        if "format" in given:
+            default = {"format": read_format(given["format"], "the format of 'batch'")}
+            for name in names:
+                own = feeds[name]
+                # A feed's own format stands, whether it is stated or its own file's name tells it.
+                if own.file is None or Source(own.file).format_is_a_guess:
+                    self.feeds[name] = replace(self.feeds[name], selection={**default, **own.selection})
+        if not self._followers and len({feeds[name].file for name in names} - {None}) == 1:
+            self._followers = [name for name in names if feeds[name].file]
+
+    def from_file(self, path: Path, place: Place) -> dict[str, Feed]:
+        """The batched feeds that read another file when the batch does."""
+        if not self._followers:
+            raise place.error("no feed takes its data from the file of a 'batch'; change each feed's file")
+        return {name: self.feeds[name].with_file(path) for name in self._followers}
+
+    def validation(
+        self, item: Item, scope: Scope, outputs: Mapping[str, Entry], training: Mapping[str, Feed]
+    ) -> Validation:
+        """`training` has the feeds after overrides, which hold too wherever no other source is named."""
+        given = reading.mapping(item, "'validate'", VALIDATE_KEYS).pairs
+        if "every" not in given:
+            raise item.place.error("'validate' needs 'every'")
+        changed: dict[str, Feed] = {}
+        if file := given.get("file"):
+            changed = self.from_file(reading.path(file, "the file of 'validate'"), file.place)
+        if "feeds" in given:
+            changes = reading.mapping(given["feeds"], "the feeds of 'validate'", self.feeds)
+            for name, change in changes.pairs.items():
+                has_file = isinstance(change, Pairs) and "file" in change.pairs
+                base = changed.get(name) or (self.feeds if has_file else training)[name]
+                changed[name] = replace(change_feed(base, change), place=change.place.label)
+        if "outputs" in given:
+            outputs = scope.outputs(given["outputs"], "the outputs of 'validate'", outputs)
+        return Validation(reading.whole(given["every"], "'every' of 'validate'", 1), changed, outputs)
+
+
+def _read_batch(given: Mapping[str, Item], place: Place, feeds: Mapping[str, Feed]) -> Batch:
+    for key in ("feeds", "size"):
+        if key not in given:
+            raise place.error(f"'batch' needs '{key}'")
+    names, listed = reading.texts(given["feeds"], "the feeds of 'batch'"), given["feeds"].place
+    for name in names:
+        if name not in feeds:
+            raise listed.error(f"'batch' names '{name}', which is no feed{did_you_mean(name, feeds)}")
+    if not names or len(set(names)) < len(names):
+        raise listed.error("'batch' must name at least one feed, and each once")
+    size = reading.whole(given["size"], "the size of 'batch'", 1)
+    flags = {key: reading.flag(given[key], f"'{key}'") for key in _FLAGS if key in given}
+    return Batch(place.label, names, size, **flags)

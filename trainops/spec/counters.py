@@ -1,0 +1,56 @@
+"""Telling the variables that count from those that merely start at a whole number.
+
+`t: 0` may be either. As a float32, a counter would stall at 2**24; as an int64, a weight could not move.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from trainops.graph.nodes import State, Tensor
+from trainops.spec.model import Entry, Variable
+from trainops.spec.syntax import Call, Chain, Expression, Literal, MappingOf, Name, calls_in, names_in, walk
+
+_WHOLE_OPERATORS = ("AddV2", "Sub", "FloorDiv", "FloorMod")
+# The kinds of argument that take a variable itself, and not just its value.
+_WRITTEN = (State, list[State], dict[State, Tensor])
+_DIFFERENTIATED = (Tensor | State,)
+
+
+def mark_counters(variables: Mapping[str, Variable], entries: Iterable[Entry]) -> dict[str, Variable]:
+    """A counter starts whole, some op changes it, and each that does so keeps it whole."""
+    counts: dict[str, bool] = {}
+    for call in calls_in(*(part for entry in entries for part in (entry.value, entry.when))):
+        for key, argument in call.arguments.items():
+            if call.op.parameters[key].kind in (_WRITTEN if call.op.stateful else _DIFFERENTIATED):
+                for name in _variables_in(argument):
+                    counts[name] = counts.get(name, True) and _counts(call, name)
+    return {
+        name: replace(variable, counter=counts.get(name, False) and _starts_whole(variable))
+        for name, variable in variables.items()
+    }
+
+
+def _variables_in(argument: Expression) -> frozenset[str]:
+    keys = [key for each in walk(argument) if isinstance(each, MappingOf) for key, _ in each.pairs]
+    return names_in(*keys or [argument])
+
+
+def _starts_whole(variable: Variable) -> bool:
+    return isinstance(variable.init, np.ndarray) and variable.init.dtype.kind == "i"
+
+
+def _counts(call: Call, variable: str) -> bool:
+    def is_whole(each: Expression) -> bool:
+        match each:
+            case Literal(number):
+                return type(number) is int
+            case Name(name):
+                return name in ("step", variable)
+            case Chain(_, rest):
+                return all(op.name in _WHOLE_OPERATORS for op, _ in rest)
+        return not isinstance(each, Call)
+
+    value = call.arguments.get("value") or call.arguments.get("updates")
+    return value is not None and not call.op.name.endswith("Div") and all(map(is_whole, walk(value)))
