@@ -1,5 +1,5 @@
-# Softmax regression on handwritten digits with raw ops only: the gradient is written out, and
-# Adam's slots are ordinary variables.
+# Softmax regression on handwritten digits, with raw ops only.
+# The gradient is written out, and Adam's slots are ordinary variables.
 variables:
   w: {shape: [64, 10], init: glorot_uniform}
   b: {shape: [10]}

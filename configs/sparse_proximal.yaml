@@ -1,5 +1,5 @@
-# Sparse proximal descent: only the listed rows move, and L1 sets small weights to exactly 0.
-# Row 2 is listed twice, so it is updated twice, one after the other.
+# Sparse proximal descent, in which only the listed rows move.
+# L1 sets small weights to exactly 0. Row 2 is listed twice, so it is updated twice in turn.
 variables:
   table: [[1.0, -1.0], [0.5, 0.5], [2.0, 0.25], [-3.0, 3.0]]
 feeds:

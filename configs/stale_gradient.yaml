@@ -1,5 +1,5 @@
-# Three workers push gradients to an accumulator, as synchronous replicas do. The slow one computed
-# its gradient a round ago, so it is dropped, and each update is the mean of the other two.
+# An accumulator that averages two workers' gradients and drops a third as stale.
+# The slow worker computed its gradient a round ago, as can happen among synchronous replicas.
 variables:
   w: [10.0, 10.0]
 ops:

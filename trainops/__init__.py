@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from trainops import raw_ops
     from trainops.errors import InputError, NonFiniteError, RunError, TrainopsError
+    from trainops.examples import copy_example, list_examples
     from trainops.learn import infer, run_feeds, run_n
     from trainops.records import plot_records
     from trainops.reference import describe_ops, spec_schema
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 # Each is imported when it is first used, so that `trainops --help` loads no NumPy.
 _HOMES = {
     "errors": "InputError NonFiniteError RunError TrainopsError",
+    "examples": "copy_example list_examples",
     "learn": "infer run_feeds run_n",
     "records": "plot_records",
     "reference": "describe_ops spec_schema",
@@ -43,11 +45,13 @@ __all__ = [
     "average_checkpoints",
     "check",
     "convert_checkpoint",
+    "copy_example",
     "describe_ops",
     "diff_checkpoints",
     "evaluate",
     "infer",
     "inspect_checkpoint",
+    "list_examples",
     "load_spec",
     "plot_records",
     "raw_ops",

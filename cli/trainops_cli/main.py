@@ -47,6 +47,7 @@ for _command in (
     running.run_n,
     running.infer,
     running.check,
+    reference.example,
     reference.ops,
     reference.schema,
     checkpoints.inspect,

@@ -3,12 +3,36 @@
 import click
 
 import trainops
+from trainops_cli.terminal import print_table
 
 
 def _complete_op(_context: click.Context, _option: click.Parameter, start: str) -> list[str]:
     from trainops.ops import OPS
+    from trainops.ops.family import FAMILIES
 
-    return [name for name in OPS if name.startswith(start)]
+    return [name for name in (*OPS, *FAMILIES) if name.startswith(start)]
+
+
+def _complete_example(_context: click.Context, _option: click.Parameter, start: str) -> list[str]:
+    return [name for name in trainops.list_examples() if name.startswith(start)]
+
+
+@click.command()
+@click.argument("name", required=False, shell_complete=_complete_example)
+@click.argument("folder", default=".", type=click.Path(file_okay=False))
+def example(name: str | None, folder: str) -> None:
+    """List the example specs, or copy one and its data.
+
+    FOLDER defaults to the working directory. No file is ever overwritten.
+
+    \b
+    Example:
+      trainops example digits_mlp
+    """
+    if name is None:
+        print_table([("name", "what it shows"), *trainops.list_examples().items()])
+    else:
+        click.echo("\n".join(map(str, trainops.copy_example(name, folder))))
 
 
 @click.command()
