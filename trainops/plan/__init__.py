@@ -9,7 +9,7 @@ from trainops.plan.lowering import lower
 from trainops.plan.placement import place
 
 
-def make_plan(effects: Iterable[Node], *, fused: bool = True) -> Plan:
-    """The plan that runs these updates and alerts. `fused` changes its speed and never its bits."""
+def make_plan(effects: Iterable[Node]) -> Plan:
+    """The plan that runs these updates and alerts."""
     nodes = prune(effects)
-    return place(lower(nodes, fuse(nodes, enabled=fused)))
+    return place(lower(nodes, fuse(nodes)))

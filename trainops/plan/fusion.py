@@ -64,7 +64,7 @@ class Fusion:
     last_read: dict[Tensor, int] = field(default_factory=dict)
 
 
-def fuse(nodes: list[Node], *, enabled: bool) -> Fusion:
+def fuse(nodes: list[Node]) -> Fusion:
     versions = _versions_seen(nodes)
     overwritten = {
         version: node.position
@@ -91,7 +91,7 @@ def fuse(nodes: list[Node], *, enabled: bool) -> Fusion:
         if isinstance(node.primitive, p.Alias):
             continue
         root = node
-        if enabled and isinstance(node.primitive, p.Map | p.Gather):
+        if isinstance(node.primitive, p.Map | p.Gather):
             user = wanted_by.get(node.outputs[0])
             if user and can_join(node, user):
                 root = user

@@ -1,0 +1,1 @@
+"""Benchmarks of trainops against its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,42 @@
+"""A whole process: start, restore, take 100 steps of the small MLP, save, and exit."""
+
+import functools
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.harness import Trial, Workload, timed
+from benchmarks.workloads import networks, peer_networks
+
+_STEPS = "100"
+
+
+def _prepare(folder: Path) -> None:
+    networks.prepare(networks.SMALL_MLP, folder)
+    (folder / "spec.yaml").write_text(json.dumps(networks.spec_of(networks.SMALL_MLP, folder, shuffle=False)))
+
+
+def _last_line(folder: Path, *command: str) -> str:
+    done = subprocess.run([sys.executable, *command], cwd=folder, capture_output=True, text=True, check=True)
+    return done.stdout.splitlines()[-1]
+
+
+def _trainops(folder: Path) -> Trial:
+    arguments = ("run-n", "spec.yaml", "-n", _STEPS, "--restore", "start.h5", "--save", "end.h5")
+    run = functools.partial(_last_line, folder, "-m", "trainops_cli", *arguments)
+    return Trial([json.loads(run())["loss"]], timed(run))
+
+
+def _peer(name: str, folder: Path) -> Trial:
+    run = functools.partial(_last_line, folder, "-P", peer_networks.__file__, name, ".", _STEPS)
+    return Trial([float(run())], timed(run))
+
+
+_CONTENDERS: dict[str, Callable[[Path], Trial]] = {
+    name: functools.partial(_peer, name) for name in peer_networks.PEERS
+}
+WORKLOAD = Workload(
+    "process: restore, 100 steps, save", _prepare, {"trainops": _trainops, **_CONTENDERS}, 2e-3
+)
