@@ -9,6 +9,7 @@ from trainops.errors import InputError, did_you_mean
 from trainops.plan.instructions import Plan
 
 _PROGRAMS = {
+    "cuda": ("trainops.engine.cuda.program", "CudaProgram"),
     "native": ("trainops.engine.native.program", "NativeProgram"),
     "numpy": ("trainops.engine.interpreter", "NumpyProgram"),
 }

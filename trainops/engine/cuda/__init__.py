@@ -1,0 +1,1 @@
+"""The `cuda` engine: plans printed as CUDA C, with products through cuBLAS. Only `device` uses CuPy."""
