@@ -4,19 +4,20 @@ As there, only the state-changing ops that `output_dict` needs run, and nothing 
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from trainops.checkpoint import open_checkpoint
+from trainops.checkpoint import Checkpoint, open_checkpoint
 from trainops.dtypes import Array
 from trainops.errors import InputError
-from trainops.runner.job import PathLike
 from trainops.runner.queries import evaluate
 from trainops.runner.run import unwrapped
+from trainops.runner.schedule import check_count
 from trainops.runner.session import Session
 from trainops.runner.store import Store
+from trainops.runner.targets import PathLike
 from trainops.spec.loader import with_feeds
 from trainops.spec.model import Handle, Spec
 
@@ -36,12 +37,9 @@ def run_n(
 
     An op with no value in a step gives None.
     """
+    check_count("n", n, 0)
     spec = with_feeds(_fetching(output_dict), _by_name(feed_dict))
-    with (
-        open_checkpoint(Path(restore_checkpoint_path))
-        if restore_checkpoint_path
-        else nullcontext() as checkpoint
-    ):
+    with _opened(restore_checkpoint_path) as checkpoint:
         session = Session(spec, checkpoint, nan="allow", only_fetched=True)
         session.start(_ENGINE, None)
     results = [_keyed(output_dict, record) for record in _records(session, n)]
@@ -56,16 +54,10 @@ def run_feeds(
 ) -> list[dict[K, Any]]:
     """Run one step for each of `feed_dicts`, and return the values of `output_dict` at each."""
     spec = _fetching(output_dict)
-    if not feed_dicts:
-        raise InputError("feed_dicts is empty")
     results = []
     # Feeds of the same names and types share a compiled step, into which their values are copied.
     sessions: dict[object, Session] = {}
-    with (
-        open_checkpoint(Path(restore_checkpoint_path))
-        if restore_checkpoint_path
-        else nullcontext() as checkpoint
-    ):
+    with _opened(restore_checkpoint_path) as checkpoint:
         store = Store(checkpoint, spec.seed)
         for feed_dict in feed_dicts:
             fed = with_feeds(spec, values := _by_name(feed_dict))
@@ -79,6 +71,9 @@ def run_feeds(
                 sessions[key].start(_ENGINE, None)
             sessions[key].stepper.request.data.refill(feeds)
             results += [_keyed(output_dict, record) for record in _records(sessions[key], 1)]
+    if not sessions:
+        raise InputError("feed_dicts is empty")
+    next(iter(sessions.values())).report_tallies()
     return results
 
 
@@ -90,6 +85,10 @@ def infer(
     """The values of `output_dict` for all the data, with `training` false and no state changed."""
     spec = with_feeds(_fetching(output_dict), _by_name(feed_dict))
     return _keyed(output_dict, evaluate(spec, restore=restore_checkpoint_path or None).values)
+
+
+def _opened(path: PathLike | None) -> AbstractContextManager[Checkpoint | None]:
+    return open_checkpoint(Path(path)) if path else nullcontext()
 
 
 def _fetching(output_dict: Mapping[K, Handle]) -> Spec:

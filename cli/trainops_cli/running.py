@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -13,7 +14,7 @@ import trainops
 from trainops_cli.terminal import be_quiet, print_table, progress_bar
 
 if TYPE_CHECKING:
-    from trainops.runner.job import Outcome
+    from trainops.runner.loop import Outcome
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -82,12 +83,24 @@ _engine_options = _options(
 _init_missing = click.option("--init-missing", is_flag=True, help="Initialise what the checkpoint lacks.")
 
 
-def _load(options: dict[str, Any]) -> trainops.Spec:
-    """Takes the options that change the spec out of `options`."""
-    if options.pop("quiet", False):
-        be_quiet()
+def _loader(options: dict[str, Any]) -> Callable[[], trainops.Spec]:
+    """Takes the spec, and the options that change it, out of `options`."""
     changes = {name: options.pop(name) for name in ("settings", "feeds", "data", "fetch")}
-    return trainops.load_spec(options.pop("spec"), **changes)
+    path = options.pop("spec")
+    return lambda: trainops.load_spec(path, **changes)
+
+
+@contextmanager
+def _signals_held_back() -> Iterator[None]:
+    """While the library is imported, signals wait for it. After the run, SIGUSR1 has nothing to save."""
+    from trainops.runner.signals import REQUESTS
+
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, REQUESTS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @click.command("run-n")
@@ -111,6 +124,7 @@ def _load(options: dict[str, Any]) -> trainops.Spec:
     show_default=True,
     help="At a NaN: stop, name the op that made it, or go on.",
 )
+@click.option("--distributed", is_flag=True, help="Under mpiexec or srun, share each batch among the ranks.")
 @click.option("--profile", is_flag=True, help="Show where a step's time goes, by entry.")
 @_engine_options
 @click.pass_context
@@ -124,16 +138,17 @@ def run_n(context: click.Context, /, **options: Any) -> None:
       trainops run-n model.yaml --epochs 20 --save model.h5
       trainops run-n model.yaml --until 100000 --checkpoint-dir run --out run.csv
     """
-    # Until the run takes over, a request to save finds nothing to save, and one to stop nothing to lose.
-    before = {signal.SIGUSR1: signal.signal(signal.SIGUSR1, signal.SIG_IGN)}
-    before[signal.SIGTERM] = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        spec = _load(options)
-        with progress_bar(shares_terminal=options["out"] is None and sys.stdout.isatty()) as progress:
-            outcome = trainops.train(spec, progress=progress, **options)
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    if options.pop("quiet"):
+        be_quiet()
+    load = _loader(options)
+    shares_terminal = options["out"] is None and sys.stdout is not None and sys.stdout.isatty()
+    with _signals_held_back(), progress_bar(shares_terminal=shares_terminal) as progress:
+        from trainops.runner.team import ReportedByLead
+
+        try:
+            outcome = trainops.train(load, progress=progress, **options)
+        except ReportedByLead as error:
+            context.exit(error.exit_status)
     if outcome.profile and outcome.steps:
         _print_profile(outcome)
     context.exit(outcome.exit_status)
@@ -160,7 +175,9 @@ def infer(**options: Any) -> None:
     Example:
       trainops infer model.yaml --restore model.h5 --data test.csv --fetch logits --out logits.csv
     """
-    result = trainops.evaluate(_load(options), **options)
+    if options.pop("quiet"):
+        be_quiet()
+    result = trainops.evaluate(_loader(options)(), **options)
     if options["out"] is None:
         result.write()
 
@@ -177,7 +194,7 @@ def check(**options: Any) -> None:
     """
     from trainops.memory import format_bytes
 
-    found = trainops.check(_load(options), **options)
+    found = trainops.check(_loader(options)(), **options)
     print_table([("", "name", "op", "type", ""), *found.entries])
     click.echo(f"\n{found.parameters:,} trainable parameters")
     if found.rows:

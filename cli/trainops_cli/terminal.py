@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,7 +14,17 @@ import click
 from trainops.errors import log, printable
 
 if TYPE_CHECKING:
-    from trainops.runner.job import Progress
+    from trainops.runner.loop import Progress
+
+
+def say(message: str) -> None:
+    """Write a line to stderr. If nobody is there to read it, that changes neither the run nor its status."""
+    try:
+        click.echo(printable(message), err=True)
+    except OSError:
+        # Python flushes once more at exit, and would then make the status 120.
+        with suppress(OSError), open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
 
 
 class _Messages(logging.Handler):
@@ -21,11 +32,9 @@ class _Messages(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        # A closed terminal must not end a run that can still save its work.
-        with suppress(OSError):
-            if self.bar is not None:
-                self.bar.clear()
-            click.echo(prefix + printable(record.getMessage()), err=True)
+        if self.bar is not None:
+            self.bar.clear()
+        say(prefix + record.getMessage())
 
 
 _messages = _Messages()
@@ -50,7 +59,7 @@ def be_quiet() -> None:
 @contextmanager
 def progress_bar(*, shares_terminal: bool) -> Iterator[Callable[[Progress], None] | None]:
     """A callback that draws a bar, if stderr is a terminal. It makes way for records printed there."""
-    if not sys.stderr.isatty() or not log.isEnabledFor(logging.INFO):
+    if not (sys.stderr and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
         yield None
         return
     from tqdm import tqdm

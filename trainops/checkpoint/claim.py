@@ -1,4 +1,4 @@
-"""One job's claim on a directory, without file locks, which shared file systems often lack or fake.
+"""One job's claim on a directory or a file, without file locks, which shared file systems often lack or fake.
 
 A job creates a file named for itself, and then looks for the files of others: of two jobs, at least one sees
 the other. A rival on this machine is looked up among its processes. One elsewhere shows that it lives by
@@ -10,7 +10,8 @@ import re
 import threading
 import time
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trainops.errors import InputError, RunError
@@ -91,6 +92,29 @@ class Claim:
             if _touched(path) != last_beat:
                 return True
         return False
+
+
+@contextmanager
+def claim_file(path: Path) -> Iterator[None]:
+    """Claim a file that this job will write, through a hidden folder beside it."""
+    target = path.resolve()
+    folder = target.with_name(f".{target.name[:48]}.{zlib.crc32(os.fsencode(target.name)):08x}.claim")
+    held = None
+    try:
+        while held is None:
+            folder.mkdir(exist_ok=True)
+            with suppress(FileNotFoundError):  # A run that was leaving removed the folder.
+                held = Claim(folder)
+    except InputError:
+        raise InputError(f"{path}: another run is writing this file") from None
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {str(error.strerror).lower()}") from None
+    try:
+        yield
+    finally:
+        held.release()
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def _touched(path: Path) -> float:

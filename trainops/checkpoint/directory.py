@@ -32,6 +32,10 @@ def open_checkpoint(path: str | Path) -> Checkpoint:
     raise InputError(f"{path} holds no checkpoint (no file named like step-000001000.h5)")
 
 
+def is_step_file(path: Path) -> bool:
+    return bool(_NAME.fullmatch(path.name))
+
+
 class CheckpointDirectory:
     """One run's hold on its directory. `keep` is how many sound checkpoints stay; None keeps all."""
 
@@ -55,6 +59,9 @@ class CheckpointDirectory:
                 with suppress(OSError):
                     (self.path / name).unlink()
 
+    def file_of(self, step: int) -> Path:
+        return self.path / f"step-{step:09}.h5"
+
     def newest(self) -> Checkpoint | None:
         """The newest checkpoint that verifies, or None if there is none at all."""
         return _newest_sound(self.path, self._soundness)
@@ -69,7 +76,7 @@ class CheckpointDirectory:
     ) -> Path:
         """Write the step's checkpoint, and only then remove those that it makes surplus."""
         self._claim.confirm()
-        path = self.path / f"step-{step:09}.h5"
+        path = self.file_of(step)
         if path.exists() and not self._is_sound(path):
             _set_aside(path)
         save_checkpoint(path, tensors, step=step, notes=notes, carry=carry)

@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Literal
 
+from trainops.checkpoint.claim import claim_file
 from trainops.dtypes import Array
 from trainops.errors import InputError, RunError
 from trainops.files import atomic_write, probe_writable
-from trainops.records.claim import claim
 from trainops.records.csv_rows import CsvRows, inference_csv
 from trainops.records.json_lines import JsonLines, inference_json
 from trainops.records.model import Field
@@ -42,7 +42,7 @@ def open_records(path: Path | None, fields: Sequence[Field], *, resume_after: in
     kind = format_of(path)
     _refuse_step(field.name for field in fields)
     form = None if kind == "hdf5" else CsvRows(fields) if kind == "csv" else JsonLines(fields)
-    if form and (path is None or _is_stream(path)):
+    if form and (path is None or is_stream(path)):
         try:
             return StreamWriter(path, form)
         except RunError as error:
@@ -51,7 +51,7 @@ def open_records(path: Path | None, fields: Sequence[Field], *, resume_after: in
     probe_writable(path)
     with ExitStack() as until_opened:
         held = until_opened.enter_context(ExitStack())
-        held.enter_context(claim(path))
+        held.enter_context(claim_file(path))
         if form:
             writer: Writer = TextFileWriter(path, form, resume_after, held)
         else:
@@ -72,13 +72,13 @@ def write_inference(
     if path is None:
         for piece in pieces:
             write_stdout(piece)
-    elif kind != "hdf5" and _is_stream(path):
+    elif kind != "hdf5" and is_stream(path):
         with closing(AppendFile(path)) as stream:
             for piece in pieces:
                 stream.append(piece)
     else:
         probe_writable(path)
-        with claim(path):
+        with claim_file(path):
             if kind == "hdf5":
                 from trainops.records.hdf5_tables import write_values
 
@@ -93,7 +93,7 @@ def _refuse_step(names: Iterable[str]) -> None:
         raise InputError("an output cannot be named 'step': every record has its step already")
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     try:
         return path.is_fifo() or path.is_char_device()
     except OSError:

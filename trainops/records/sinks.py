@@ -59,6 +59,7 @@ class AppendFile:
         self._name_is_durable = False
         with writing(path):
             self._file = path.open("ab", buffering=0)
+        self.descriptor = self._file.fileno()
 
     def append(self, data: bytes) -> None:
         with self._attempt():

@@ -20,6 +20,7 @@ class StreamWriter(Writer):
         self._stream = AppendFile(path) if path else None
         self._send = self._stream.append if self._stream else write_stdout
         self._header = form.header
+        self.stream = self._stream.descriptor if self._stream else 1
 
     def write(self, block: Block) -> None:
         self._send(self._header + self._form.lines(block))

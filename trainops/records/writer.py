@@ -10,6 +10,9 @@ from trainops.records.model import Block
 class Writer(ABC):
     """Streams blocks of records somewhere. As a context manager, it closes however the run ends."""
 
+    stream: int | None = None
+    """The file descriptor, if the records go to a reader that could stall."""
+
     @abstractmethod
     def write(self, block: Block) -> None:
         """Add records. The block's arrays are the caller's again on return."""

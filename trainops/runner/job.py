@@ -1,64 +1,28 @@
 """`run-n`: a number of steps with records and checkpoints, safe to stop at any moment."""
 
-import os
-import signal
-import time
+import json
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
 
-from trainops.checkpoint import (
-    Checkpoint,
-    CheckpointDirectory,
-    Entry,
-    open_checkpoint,
-    probe_checkpoint,
-    save_checkpoint,
-)
-from trainops.errors import InputError, TrainopsError, log
-from trainops.records import Block, ReaderGone, Writer, open_records, open_tensorboard
+from trainops.checkpoint import Checkpoint, open_checkpoint
+from trainops.checkpoint.base import checksum_of
+from trainops.distributed import launch
+from trainops.errors import InputError, log
+from trainops.runner.differences import report_differences
+from trainops.runner.loop import Loop, Outcome, Progress
+from trainops.runner.schedule import Cadence, Goal, check_count
 from trainops.runner.session import NanPolicy, Session
 from trainops.runner.signals import Signals, Stopped
-from trainops.runner.targets import Cadence, refuse_overwrites, report_differences
+from trainops.runner.targets import PathLike, Places, Targets, as_path, refuse_overwrites
+from trainops.runner.team import Team
 from trainops.spec.model import Spec
 
-PathLike: TypeAlias = str | os.PathLike[str]
-
 _DEFAULT_SAVE_SECONDS = 600
-_LAST_STEP = 1 << 62
-
-
-class Progress(NamedTuple):
-    """`done` of the `total` steps asked for, and the latest value of each scalar output.
-
-    Records that go to a stream are announced by a report with `writing`, so that a bar can make way.
-    """
-
-    done: int
-    total: int
-    scalars: dict[str, float]
-    writing: bool = False
-
-
-@dataclass
-class Outcome:
-    """The job ran `steps` steps in `seconds`, and reached `step`. `signal` is the one that stopped it."""
-
-    step: int = 0
-    steps: int = 0
-    seconds: float = 0
-    signal: int | None = None
-    profile: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def exit_status(self) -> int:
-        return 128 + self.signal if self.signal else 0
 
 
 def train(
-    spec: Spec,
+    spec: Spec | Callable[[], Spec],
     *,
     n: int | None = None,
     epochs: int | None = None,
@@ -75,204 +39,112 @@ def train(
     nan: NanPolicy = "stop",
     engine: str = "native",
     threads: int | None = None,
+    distributed: bool = False,
     profile: bool = False,
     progress: Callable[[Progress], None] | None = None,
 ) -> Outcome:
-    """Do what `trainops run-n` does; the arguments are its flags. Without `out`, records go to stdout."""
-    _check_amounts(spec, n, epochs, until, every)
-    if keep is not None and checkpoint_dir is None:
-        raise InputError("--keep needs --checkpoint-dir")
-    if save_every is not None and checkpoint_dir is None and save is None:
-        raise InputError("--save-every needs --checkpoint-dir or --save")
-    cadence = Cadence(seconds=_DEFAULT_SAVE_SECONDS if checkpoint_dir else None)
-    cadence = cadence if save_every is None else Cadence.parse(save_every)
-    restore, save, out = (None if path is None else Path(path) for path in (restore, save, out))
-    refuse_overwrites(spec, {"--save": save, "--out": out}, restore)
+    """Do what `trainops run-n` does; the arguments are its flags. Without `out`, records go to stdout.
 
-    with Signals() as signals, ExitStack() as resources:
-        try:
-            with signals.abandonable():
-                directory = (
-                    resources.enter_context(CheckpointDirectory(Path(checkpoint_dir), keep))
-                    if checkpoint_dir
-                    else None
-                )
-                resumed = directory.newest() if directory else None
-                checkpoint = resumed or (open_checkpoint(restore) if restore else None)
-                if checkpoint:
-                    resources.enter_context(checkpoint)
-                    log.info(
-                        "%s %s at step %d",
-                        "resuming from" if resumed else "restoring",
-                        checkpoint.path,
-                        checkpoint.step,
-                    )
-                if resumed:
-                    report_differences(spec, resumed)
-                session = Session(
-                    spec, checkpoint, init_missing=init_missing, nan=nan, needs_rows=epochs is not None
-                )
-                job = _Job(session, signals, directory, save, cadence, resumed)
-                job.open_writers(resources, out, tensorboard)
-                session.start(engine, threads)
-                job.probe()
-        except Stopped:
-            log.warning("stopped before the first step; nothing has changed")
-            return Outcome(signal=signals.stop)
-        order, first = session.stepper.order, session.store.step
-        count = epochs * order.per_epoch if epochs is not None and order else 1 if n is None else n
-        if profile:
-            session.stepper.program.start_timing()
-        outcome = job.run(
-            min(first + count, _LAST_STEP) if until is None else until, every, progress, until is not None
-        )
-        outcome.profile = session.profile() if profile else {}
-        return outcome
-
-
-def _check_amounts(spec: Spec, n: int | None, epochs: int | None, until: int | None, every: int) -> None:
-    given = {
-        flag: value
-        for flag, value in (("-n", n), ("--epochs", epochs), ("--until", until))
-        if value is not None
-    }
-    if len(given) > 1:
-        raise InputError(f"give only one of {' and '.join(given)}")
-    for flag, value in (*given.items(), ("--every", every)):
-        if not (least := int(flag == "--every")) <= value <= _LAST_STEP:
-            raise InputError(f"{flag} must be between {least} and 2**62, not {value}")
-    if epochs is not None and spec.batch is None:
-        raise InputError(f"--epochs needs a 'batch' in {spec.label}")
-
-
-class _Job:
-    def __init__(
-        self,
-        session: Session,
-        signals: Signals,
-        directory: CheckpointDirectory | None,
-        save: Path | None,
-        cadence: Cadence,
-        resumed: Checkpoint | None,
-    ) -> None:
-        self._session, self._signals, self._cadence = session, signals, cadence
-        self._directory, self._file = directory, save
-        self._resumed_at = self._in_directory = resumed.step if resumed else None
-        self._scalars: dict[str, float] = {}
-
-    def open_writers(self, resources: ExitStack, out: Path | None, tensorboard: PathLike | None) -> None:
-        fields, after = self._session.fields, self._resumed_at
-        self._to_stream = out is None or out.is_fifo()
-        self._writers: list[Writer] = [resources.enter_context(open_records(out, fields, resume_after=after))]
-        if tensorboard is not None:
-            self._writers.append(
-                resources.enter_context(open_tensorboard(Path(tensorboard), fields, resume_after=after))
+    If `spec` is a function that loads one, signals and the failures of other ranks cover the loading too.
+    """
+    team = _join() if distributed else Team()
+    try:
+        with Signals() as signals, team, ExitStack() as resources:
+            goal, start = Goal(n, epochs, until), as_path(restore, "--restore")
+            check_count("--every", every, 1)
+            places = Places(
+                as_path(save, "--save"),
+                as_path(checkpoint_dir, "--checkpoint-dir"),
+                keep,
+                as_path(out, "--out"),
+                as_path(tensorboard, "--tensorboard"),
             )
+            cadence = _cadence(places, save_every)
+            if distributed and engine == "cuda":
+                raise InputError("--distributed runs on the native and numpy engines, not on cuda")
+            threads = team.threads(threads)
+            with signals.abandonable():
+                spec = spec() if callable(spec) else spec
+                if epochs is not None and spec.batch is None:
+                    raise InputError(f"--epochs needs a 'batch' in {spec.label}")
+                refuse_overwrites(spec, {"--save": places.save, "--out": places.out}, start)
+                if not distributed:
+                    launch.warn_of_siblings()
+                targets = Targets(places if team.leads else Places(), resources)
+                if not distributed:
+                    launch.refuse_siblings_work([places.save, places.checkpoint_dir, places.out])
+                checkpoint = _starting_point(spec, targets, start, resources) if team.leads else None
+            # The lead's choice holds for all, since a directory's newest checkpoint can change.
+            chosen = team.exchange(checkpoint and str(checkpoint.path))[0]
+            with signals.abandonable():
+                if chosen and not checkpoint:
+                    checkpoint = resources.enter_context(open_checkpoint(chosen))
+                session = Session(
+                    spec, checkpoint, init_missing=init_missing, nan=nan, needs_rows=bool(epochs), team=team
+                )
+                session.start(engine, threads)
+                if team.leads:
+                    targets.open(session)
+            order, first = session.stepper.order, session.store.step
+            last = goal.last_step(first, order.per_epoch if order else 0)
+            _fall_in(session, [first, last, every, cadence.steps, nan, engine])
+            if until is not None and first >= last:
+                log.info("nothing to do: step %d is already reached", last)
+                if targets.file_is_current(session):
+                    targets.file = None
+            if profile:
+                session.stepper.program.start_timing()
+            outcome = Loop(session, targets, signals, cadence, progress if team.leads else None).run(
+                last, every
+            )
+            outcome.profile = session.profile() if profile and team.leads else {}
+            return outcome
+    except Stopped as stopped:
+        if team.leads:
+            log.warning("stopped before the first step; nothing has changed")
+        return Outcome(signal=stopped.number)
 
-    def probe(self) -> None:
-        store = self._session.store
-        entries = {key: Entry(array.shape, array.dtype) for key, array in store.saved().items()}
-        for target in filter(
-            None, [self._file, self._directory.path / "step.h5" if self._directory else None]
-        ):
-            probe_checkpoint(target, entries, store.checkpoint)
 
-    def run(
-        self, last: int, every: int, progress: Callable[[Progress], None] | None, is_total: bool
-    ) -> Outcome:
-        session, signals, store = self._session, self._signals, self._session.store
-        first, started = store.step, time.perf_counter()
-        if is_total and first >= last:
-            log.info("nothing to do: step %d is already reached", last)
-            if self._file and _step_of(self._file) != first:
-                self._save(final=True)
-            return Outcome(first)
-        self._cadence.restart()
-        failure: Exception | None = None
-        while store.step < last and not (failure or signals.stop):
-            block = session.advance(last, every=every, pause_at=self._cadence.next_step(store.step))
-            report = Progress(store.step - first, last - first, self._latest(block) if progress else {})
-            if progress and self._to_stream and len(block.steps):
-                progress(report._replace(writing=True))
-            failure = self._write(block)
-            failure = session.error or failure
-            if progress:
-                progress(report)
-            if (
-                store.step < last
-                and not (failure or signals.stop)
-                and (signals.save or self._cadence.is_due(store.step))
-            ):
-                self._save(final=False)
-        seconds = time.perf_counter() - started
-        session.report_tallies()
-        if failure is None or (isinstance(failure, ReaderGone) and session.is_whole):
-            if signals.stop and store.step < last:
-                log.warning("stopped by %s after step %d", signal.Signals(signals.stop).name, store.step)
-            self._save(final=True)
-        elif session.error and session.is_whole and store.step > first and self._directory:
-            self._rescue()
-        if failure and not (signals.stop and isinstance(failure, ReaderGone)):
-            raise failure
-        return Outcome(store.step, store.step - first, seconds, signals.stop if store.step < last else None)
+def _join() -> Team:
+    from trainops.distributed.ranks import Ranks
 
-    def _write(self, block: Block) -> ReaderGone | None:
-        if not len(block.steps):
-            return None
-        records, *others = self._writers
-        for writer in others:
-            writer.write(block)
-        try:
-            if not self._to_stream:
-                records.write(block)
-                return None
-            # A reader that has stalled must not keep a signal from saving the state.
-            with suppress(Stopped), self._signals.abandonable(patient=True):
-                records.write(block)
-        except ReaderGone as gone:
-            return gone
+    return Ranks()
+
+
+def _cadence(places: Places, save_every: int | str | None) -> Cadence:
+    if places.keep is not None and not places.checkpoint_dir:
+        raise InputError("--keep needs --checkpoint-dir")
+    if save_every is None:
+        return Cadence(seconds=_DEFAULT_SAVE_SECONDS if places.checkpoint_dir else None)
+    if not (places.checkpoint_dir or places.save):
+        raise InputError("--save-every needs --checkpoint-dir or --save")
+    return Cadence.parse(save_every)
+
+
+def _starting_point(
+    spec: Spec, targets: Targets, restore: Path | None, resources: ExitStack
+) -> Checkpoint | None:
+    if resumed := targets.resumed:
+        log.info("resuming from %s at step %d", resumed.path, resumed.step)
+        report_differences(spec, resumed)
+        return resumed
+    if restore is None:
         return None
-
-    def _latest(self, block: Block) -> dict[str, float]:
-        for name, column in block.columns.items():
-            if not (value := column.values[-1]).shape and value.dtype.kind != "c":
-                self._scalars[name] = float(value)
-        return self._scalars
-
-    def _rescue(self) -> None:
-        """Keep the steps before a failure, in the directory only: `--save` promises finished work."""
-        self._file = None
-        try:
-            self._save(final=True)
-        except TrainopsError as error:
-            log.warning("%s", error)
-
-    def _save(self, *, final: bool) -> None:
-        """Records first, so no checkpoint is ahead of them; the directory last, as it marks the job done."""
-        asked, self._signals.save = self._signals.save, False
-        if not (self._file or self._directory):
-            if asked:
-                log.warning("nothing is saved without --save or --checkpoint-dir")
-            return
-        snapshot = self._session.snapshot()
-        if snapshot["step"] != self._resumed_at:
-            for writer in self._writers:
-                writer.sync()
-        saved = []
-        try:
-            if self._file and (final or asked or not self._directory):
-                save_checkpoint(self._file, **snapshot)
-                saved.append(self._file)
-        finally:
-            if self._directory and self._in_directory != snapshot["step"]:
-                saved.append(self._directory.save(**snapshot))
-                self._in_directory = snapshot["step"]
-        if saved and (final or asked):
-            log.info("saved step %d to %s", snapshot["step"], " and ".join(map(str, saved)))
-        self._cadence.restart()
+    checkpoint = resources.enter_context(open_checkpoint(restore))
+    log.info("restoring %s at step %d", checkpoint.path, checkpoint.step)
+    return checkpoint
 
 
-def _step_of(path: Path) -> int | None:
-    with suppress(InputError), open_checkpoint(path) as checkpoint:
-        return checkpoint.step
-    return None
+def _fall_in(session: Session, settings: list[object]) -> None:
+    """Take the lead's position in the data, and refuse members that were given another job."""
+    team, order = session.team, session.stepper.order
+    if team.size == 1:
+        return
+    job = json.dumps([settings, session.spec.settings, order and order.rows])
+    (lead_job, began), *others = team.exchange([checksum_of(job.encode()), order and order.began])
+    if strays := [str(rank) for rank, (job, _) in enumerate(others, 1) if job != lead_job]:
+        raise InputError(
+            f"rank {strays[0]} has another spec, command, checkpoint or number of rows than rank 0"
+        )
+    if order:
+        order.began = began

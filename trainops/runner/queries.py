@@ -15,12 +15,11 @@ from trainops.memory import require_memory
 from trainops.ops.accumulation import Accumulator
 from trainops.ops.values import Outputs, Value
 from trainops.records import write_inference
-from trainops.records.formats import format_of
+from trainops.records.formats import format_of, is_stream
 from trainops.runner.inference import Inference
-from trainops.runner.job import PathLike
 from trainops.runner.session import Session
 from trainops.runner.store import Store, state_bytes
-from trainops.runner.targets import refuse_overwrites
+from trainops.runner.targets import PathLike, as_path, refuse_overwrites
 from trainops.spec.model import Spec
 
 
@@ -50,11 +49,11 @@ def evaluate(
     """Do what `trainops infer` does: the outputs for all the data, written to `out` if that is given."""
     if not spec.outputs:
         raise InputError(f"{spec.label} has no 'outputs'; name what to compute with --fetch")
-    restore = None if restore is None else Path(restore)
+    restore, out = as_path(restore, "--restore"), as_path(out, "--out")
     if out is not None:
-        format_of(out := Path(out))
+        format_of(out)
         refuse_overwrites(spec, {"--out": out}, restore)
-        if not (out.is_fifo() or out.is_char_device()):
+        if not is_stream(out):
             probe_writable(out)
     with open_checkpoint(restore) if restore else nullcontext() as checkpoint:
         store = Store(checkpoint, spec.seed)
@@ -93,7 +92,8 @@ class Check:
 
 def check(spec: Spec, *, restore: PathLike | None = None, init_missing: bool = False) -> Check:
     """Find every mistake that `train` would before step 1, without allocating or changing anything."""
-    with open_checkpoint(Path(restore)) if restore else nullcontext() as checkpoint:
+    restore = as_path(restore, "--restore")
+    with open_checkpoint(restore) if restore else nullcontext() as checkpoint:
         session = Session(spec, checkpoint, init_missing=init_missing)
         stepper = session.stepper
         session.store.check(stepper.states)

@@ -8,9 +8,10 @@ import numpy as np
 from trainops.checkpoint import open_checkpoint, save_checkpoint
 from trainops.dtypes import Array
 from trainops.errors import InputError, did_you_mean
-from trainops.runner.job import PathLike
+from trainops.runner.schedule import check_count
 from trainops.runner.session import NanPolicy, Session
-from trainops.runner.targets import refuse_overwrites
+from trainops.runner.signals import interrupt_deferred
+from trainops.runner.targets import PathLike, refuse_overwrites
 from trainops.spec.model import Spec
 
 
@@ -45,17 +46,20 @@ class Run:
         return self._session.store.step
 
     def step(self, n: int = 1, *, every: int = 1) -> list[dict[str, Any]]:
-        """Run `n` more steps. Returns the last one's record, after those of each `every`-th step."""
-        if every < 1:
-            raise InputError(f"'every' must be at least 1, not {every}")
+        """Run `n` more steps. Returns the last one's record, after those of each `every`-th step.
+
+        A KeyboardInterrupt is raised between two steps, so the run can still be saved or go on.
+        """
+        check_count("n", n, 0)
+        check_count("every", every, 1)
         session, records = self._session, list[dict[str, Any]]()
         last = self.steps_done + n
         while self.steps_done < last:
-            records += (
-                {k: unwrapped(v) for k, v in r.items()} for r in session.advance(last, every=every).records()
-            )
+            with interrupt_deferred():
+                block = session.advance(last, every=every)
             if session.error:
                 raise session.error
+            records += ({name: unwrapped(x) for name, x in record.items()} for record in block.records())
         return records
 
     def read(self, name: str) -> Array:

@@ -9,12 +9,14 @@ from typing import Any, Literal
 import numpy as np
 
 from trainops.checkpoint import Checkpoint
-from trainops.dtypes import Array, is_inexact
+from trainops.dtypes import Array
 from trainops.errors import InputError, NonFiniteError, RunError, log
 from trainops.records import Block, Column, Field
 from trainops.runner.inference import Inference
+from trainops.runner.nans import until_first_nan
 from trainops.runner.stepper import Stepper
 from trainops.runner.store import Store, listing
+from trainops.runner.team import Team
 from trainops.spec.model import Entry, Feed, Spec
 from trainops.tracing.data import Data
 from trainops.tracing.step import Request
@@ -40,13 +42,15 @@ class Session:
         changing: Collection[str] = (),
         needs_rows: bool = False,
         store: Store | None = None,
+        team: Team | None = None,
     ) -> None:
         if nan not in ("stop", "trace", "allow"):
             raise InputError(f"nan must be 'stop', 'trace' or 'allow', not '{nan}'")
-        self.spec, self._nan = spec, nan
+        self.spec, self._nan, self.team = spec, nan, team or Team()
         self.store = store or Store(checkpoint, spec.seed, init_missing=init_missing)
         self.error: Exception | None = None
         self.is_whole = True
+        self._only_fetched = only_fetched
         roots = [*spec.variables, *(name for entry in spec.outputs.values() for name in entry.uses)]
         if not only_fetched:
             roots += [name for name, entry in spec.ops.items() if entry.stateful]
@@ -56,11 +60,12 @@ class Session:
         data = Data(spec, needed, changing)
         everything = not only_fetched and nan != "trace"
         self.stepper = Stepper(
-            Request(spec, data, checkpoint, needed, spec.outputs, True, everything, nan == "trace")
+            Request(spec, data, checkpoint, needed, spec.outputs, True, everything, nan == "trace"), self.team
         )
         self.fields: list[Field] = list(self.stepper.tapes.fields)
         self.validation = None
-        if spec.validation and not only_fetched:
+        self._period = spec.validation.every if spec.validation and not only_fetched else None
+        if spec.validation and self._period and self.team.leads:
             self.validation = self._plan_validation(spec.validation.feeds, spec.validation.outputs)
 
     def _plan_validation(self, feeds: Mapping[str, Feed], outputs: Mapping[str, Entry]) -> Inference:
@@ -78,9 +83,11 @@ class Session:
         stepper.bind(store, engine, threads)
         if self.validation:
             self.validation.bind(engine, threads)
-        if stepper.order and store.checkpoint:
+        if stepper.order and store.checkpoint and self.team.leads:
             stepper.order.resume(store.checkpoint.step, store.checkpoint.notes)
         self._first_step = store.step
+        if not self._only_fetched and (unused := store.unused()):
+            log.info("the spec does not use these, and saves will carry them along: %s", listing(unused))
         for warning in filter(None, (audit(store.arrays) for audit in stepper.steps[0].graph.audits)):
             log.warning("%s", warning)
 
@@ -89,7 +96,7 @@ class Session:
         if self.error and not self.is_whole:
             raise RunError(f"this run cannot go on after its failure: {self.error}")
         step = self.store.step
-        period = self.spec.validation.every if self.validation and self.spec.validation else last + 1
+        period = self._period or last + 1
         end = min(last, pause_at or last, step - step % period + period)
 
         def is_recorded(steps: Array) -> Array:
@@ -97,8 +104,9 @@ class Session:
                 (steps % min(every, last + 1) == 0) | (steps % min(period, last + 1) == 0) | (steps == last)
             )
 
+        self.error, self.is_whole = RunError("a step was interrupted"), False
         block, failure = self.stepper.advance(end - step, is_recorded)
-        self.error = None
+        self.error, self.is_whole = None, True
         if failure:
             self._fail(failure.error, whole=failure.whole and not isinstance(failure.error, NonFiniteError))
         elif self.validation and self.store.step % period == 0:
@@ -123,24 +131,14 @@ class Session:
             )
 
     def _until_nan(self, block: Block) -> Block:
-        """The records up to the first that holds a NaN, which ends the run."""
-        firsts = {name: step for name, column in block.columns.items() if (step := _first_nan(column))}
-        if not firsts:
-            return block
-        step = min(firsts.values())
-        names = listing([name for name, first in firsts.items() if first == step])
+        block, names = until_first_nan(block)
+        if names:
+            self._fail(self._not_finite(block.steps[-1], f"NaN in the output {listing(names)}"), whole=False)
+        return block
+
+    def _not_finite(self, step: int, what: str) -> NonFiniteError:
         hint = " To find the op that made it, rerun with --nan trace." * (self._nan == "stop")
-        self._fail(
-            NonFiniteError(f"step {step}: NaN in the output {names}; this state is not saved.{hint}"),
-            whole=False,
-        )
-        counts = {name: int(np.searchsorted(c.steps, step, "right")) for name, c in block.columns.items()}
-        columns = {
-            name: Column(c.steps[: counts[name]], c.values[: counts[name]])
-            for name, c in block.columns.items()
-            if counts[name]
-        }
-        return Block(block.steps[block.steps <= step], columns)
+        return NonFiniteError(f"step {step}: {what}; this state is not saved.{hint}")
 
     def snapshot(self) -> dict[str, Any]:
         """The arguments of a save. Refuses state that is not that of a whole, finite step."""
@@ -149,10 +147,7 @@ class Session:
         store = self.store
         self.stepper.program.download(store.arrays)
         if self._nan != "allow" and (spoilt := store.spoilt()):
-            raise NonFiniteError(
-                f"step {store.step}: NaN or infinity in {listing(spoilt)}; this state is not saved. "
-                "To find the op that made it, rerun with --nan trace."
-            )
+            raise self._not_finite(store.step, f"NaN or infinity in {listing(spoilt)}")
         notes = {"spec": json.dumps(self.spec.settings, ensure_ascii=True)}
         if self.stepper.order:
             notes["position"] = self.stepper.order.note()
@@ -174,14 +169,3 @@ class Session:
                 site = instruction.site
                 seconds[f"{site.entry or 'batch'}{' (gradient)' * site.backward}"] += spent
         return dict(sorted(seconds.items(), key=lambda item: -item[1]))
-
-
-def _first_nan(column: Column) -> int | None:
-    values = column.values
-    if not is_inexact(values[0].dtype):
-        return None
-    if isinstance(values, list):
-        flags = np.array([np.isnan(value).any() for value in values])
-    else:
-        flags = np.asarray(np.isnan(values).any(tuple(range(1, values.ndim))))
-    return int(column.steps[flags.argmax()]) if flags.any() else None

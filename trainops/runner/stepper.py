@@ -16,6 +16,7 @@ from trainops.records import Block
 from trainops.runner.order import Order
 from trainops.runner.store import Store
 from trainops.runner.tapes import Tapes, field_of
+from trainops.runner.team import Team
 from trainops.runner.ticks import tick_type
 from trainops.tracing.step import Request, TracedStep, any_rows
 
@@ -33,9 +34,9 @@ class Advance(NamedTuple):
 
 
 class Stepper:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, team: Team | None = None) -> None:
         spec, data = request.spec, request.data
-        self.request = request
+        self.request, self._team = request, team or Team()
         self.order = Order(spec.batch, data, spec.seed) if spec.batch and data.rows else None
         self._tick = tick_type(self.order.shuffled_rows if self.order else 0)
         self._most = max(1, min(_MOST_STEPS, _TICK_BYTES // self._tick.itemsize))
@@ -50,7 +51,8 @@ class Stepper:
         self.states = list(self.steps[0].graph.states.values())
         self._check_states_agree()
         self.tapes.attach(outputs, [step.graph for step in self.steps])
-        self.plans = [make_plan(step.graph.effects) for step in self.steps]
+        number_rows = self.order.number_rows if self.order else layout.iota
+        self.plans = [make_plan(self._team.own_part(step, number_rows)) for step in self.steps]
         self.scratch_bytes = max(plan.arena_bytes for plan in self.plans) + self.tapes.nbytes
         for warning in {text: None for step in self.steps for text in step.graph.warnings}:
             log.warning("%s", warning)
@@ -59,9 +61,10 @@ class Stepper:
         if self.order is None:
             return [TracedStep(self.request, None, layout.iota)]
         full, *short = self.order.sizes
-        steps = [TracedStep(self.request, full, self.order.number_rows)]
+        number_rows = self.order.number_rows if self._team.size == 1 else any_rows
+        steps = [TracedStep(self.request, full, number_rows)]
         try:
-            return steps + [TracedStep(self.request, size, self.order.number_rows) for size in short]
+            return steps + [TracedStep(self.request, size, number_rows) for size in short]
         except InputError as error:
             raise InputError(f"{error}\n{self._about_short_batch()}") from None
 
@@ -111,7 +114,7 @@ class Stepper:
             self.order.fill(ticks)
         failure = None
         try:
-            done = self.program.run(ticks, _SLICE_SECONDS)
+            done = self._team.run(self.program, ticks, _SLICE_SECONDS)
         except StepFailure as error:
             done, failure = error.completed, error
         # Slow steps leave ticks unused, so fewer are prepared for them.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from trainops.checkpoint import Checkpoint, Entry
-from trainops.dtypes import Array, is_inexact
+from trainops.dtypes import Array
 from trainops.engine import load_program
 from trainops.errors import log
 from trainops.graph.builder import Graph
@@ -14,10 +14,10 @@ from trainops.graph.control import assign
 from trainops.graph.nodes import Site, State
 from trainops.memory import aligned_empty, require_memory
 from trainops.plan import make_plan
+from trainops.runner.nans import all_finite, became_non_finite
 from trainops.runner.ticks import tick_type
 from trainops.tracing import restoring
 
-_BLOCK = 1 << 16
 _LISTED = 8
 
 
@@ -67,12 +67,15 @@ class Store:
             if state.length and self.checkpoint and state.key in self.checkpoint.entries:
                 self.arrays[state.length.key][...] = self.checkpoint.entries[state.key].shape[0]
 
-    def _first_value(self, state: State) -> Array:
+    def _first_value(self, state: State, *, again: bool = False) -> Array:
+        """With `again`, the arrays of other states have moved on, and cannot be copied."""
         array, initial = aligned_empty(state.shape, state.dtype), state.initial
         if self.checkpoint and not state.transient and (stored := self.checkpoint.entries.get(state.key)):
             self.checkpoint.read(state.key, array[: stored.shape[0]] if state.length else array)
         elif isinstance(initial, State):
-            array[...] = self.arrays[initial.key]
+            array[...] = (
+                self._first_value(self.states[initial.key], again=True) if again else self.arrays[initial.key]
+            )
         elif callable(initial):
             # NumPy draws on every engine, so that they all start from the same bits.
             with Graph(seed=self._seed).building() as graph, graph.at(Site(entry=state.name)):
@@ -94,22 +97,22 @@ class Store:
             if not state.transient
         }
 
+    def unused(self) -> list[str]:
+        """The tensors of the checkpoint that no state has taken."""
+        keys = self.checkpoint.entries if self.checkpoint else {}
+        return [key for key in keys if key not in self.states]
+
     def spoilt(self) -> list[str]:
         """The keys that hold a NaN or an infinity where they did not at the start."""
-        suspects = {key: array for key, array in self.saved().items() if not _all_finite(array)}
-        return [key for key, array in suspects.items() if self._became_non_finite(self.states[key], array)]
-
-    def _became_non_finite(self, state: State, array: Array) -> bool:
-        if state.length:
-            return True
-        first = self._first_value(state)
-        return not np.all(np.isfinite(array) | (array == first) | (np.isnan(array) & np.isnan(first)))
-
-
-def _all_finite(array: Array) -> bool:
-    flat = array.reshape(-1)
-    blocks = range(0, flat.size if is_inexact(array.dtype) else 0, _BLOCK)
-    return all(np.isfinite(flat[start : start + _BLOCK]).all() for start in blocks)
+        return [
+            key
+            for key, array in self.saved().items()
+            if not all_finite(array)
+            and (
+                self.states[key].length
+                or became_non_finite(array, self._first_value(self.states[key], again=True))
+            )
+        ]
 
 
 def listing(names: list[str], most: int = _LISTED) -> str:

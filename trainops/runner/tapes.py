@@ -60,7 +60,8 @@ class Tapes:
         graph = current()
         guard = graph.guard_where(graph.tick("recorded", BOOL)) | x.guard
         with graph.at(Site(entry=name)), graph.under(guard):
-            self._write(self._values[name], x)
+            # Under this guard, so that ranks gather the rows of an output only when it is recorded.
+            self._write(self._values[name], graph.alias(x))
             if name in self._marks:
                 marks = stack([literal(1), *(as_tensor(layout.length(dim)) for dim in x.shape)])
                 self._write(self._marks[name], cast(marks, INT64))

@@ -1,20 +1,36 @@
-"""Where a job writes: checked before step 1, and written in the order that loses nothing."""
+"""Where a job writes: claimed and probed before step 1, and written in the order that loses nothing."""
 
-import json
 import os
-import re
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
-from trainops.checkpoint import Checkpoint
-from trainops.errors import InputError, log
+from trainops.checkpoint import (
+    Checkpoint,
+    CheckpointDirectory,
+    Entry,
+    open_checkpoint,
+    probe_checkpoint,
+    save_checkpoint,
+)
+from trainops.checkpoint.claim import claim_file
+from trainops.checkpoint.directory import is_step_file
+from trainops.errors import InputError
+from trainops.files import probe_writable
+from trainops.records import Writer, open_records, open_tensorboard
+from trainops.runner.session import Session
 from trainops.spec.model import Spec
 
-_UNITS = {"s": 1, "m": 60, "h": 3600}
-_LISTED = 20
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def as_path(path: PathLike | None, flag: str) -> Path | None:
+    """An empty name, which is what an unset shell variable leaves, is neither "none" nor "here"."""
+    if path == "":
+        raise InputError(f"{flag} is empty")
+    return None if path is None else Path(path)
 
 
 def refuse_overwrites(spec: Spec, outputs: Mapping[str, Path | None], restore: Path | None) -> None:
@@ -26,6 +42,8 @@ def refuse_overwrites(spec: Spec, outputs: Mapping[str, Path | None], restore: P
         for what, other in rivals:
             if path and other and _same_file(path, other):
                 raise InputError(f"{flag} {path} would overwrite {what}")
+        if flag != "--save" and path and is_step_file(path):
+            raise InputError(f"{flag} {path} has the name of a checkpoint in a checkpoint directory")
         taken.append((f"the file of {flag}", path))
 
 
@@ -37,63 +55,74 @@ def _same_file(a: Path, b: Path) -> bool:
 
 
 @dataclass
-class Cadence:
-    """When the next save is due: at each multiple of `steps`, or `seconds` after the last."""
+class Places:
+    """The flags that say where to write. Without `out`, records go to stdout."""
 
-    steps: int | None = None
-    seconds: float | None = None
+    save: Path | None = None
+    checkpoint_dir: Path | None = None
+    keep: int | None = None
+    out: Path | None = None
+    tensorboard: Path | None = None
 
-    def __post_init__(self) -> None:
-        self.restart()
 
-    @classmethod
-    def parse(cls, text: int | str) -> "Cadence":
-        found = re.fullmatch(r"([0-9]{1,18})|([0-9]*\.?[0-9]+) ?([smh])", str(text).strip())
-        if not found or not float(found[1] or found[2]):
-            raise InputError(
-                f"--save-every takes a number of steps, or a time such as 90s, 10m or 2h, not '{text}'"
+class Targets:
+    """One job's hold on its places, until `resources` closes. `resumed` is what its directory had."""
+
+    def __init__(self, places: Places, resources: ExitStack) -> None:
+        self._places, self._resources = places, resources
+        self.file = places.save
+        self.directory: CheckpointDirectory | None = None
+        self.resumed: Checkpoint | None = None
+        self.writers: list[Writer] = []
+        if places.checkpoint_dir:  # First, as the other files may be inside it.
+            self.directory = resources.enter_context(CheckpointDirectory(places.checkpoint_dir, places.keep))
+        if self.file:
+            probe_writable(self.file)
+            resources.enter_context(claim_file(self.file))
+        if self.directory and (newest := self.directory.newest()):
+            self.resumed = resources.enter_context(newest)
+        self._in_directory = self.resumed.step if self.resumed else None
+
+    def open(self, session: Session) -> None:
+        """Refuse now a save that would fail later, and start the records."""
+        store, places, enter = session.store, self._places, self._resources.enter_context
+        entries = {key: Entry(array.shape, array.dtype) for key, array in store.saved().items()}
+        next_in_directory = self.directory.file_of(store.step + 1) if self.directory else None
+        for target in filter(None, [self.file, next_in_directory]):
+            probe_checkpoint(target, entries, store.checkpoint)
+        self._first_step, after = store.step, self._in_directory
+        if places.tensorboard:
+            self.writers.append(
+                enter(open_tensorboard(places.tensorboard, session.fields, resume_after=after))
             )
-        return cls(steps=int(found[1])) if found[1] else cls(seconds=float(found[2]) * _UNITS[found[3]])
+        self.writers.append(enter(open_records(places.out, session.fields, resume_after=after)))
 
-    def restart(self) -> None:
-        self._since = time.monotonic()
+    def file_is_current(self, session: Session) -> bool:
+        """Whether the file of `--save` holds the very state that the job started from."""
+        start = session.store.checkpoint
+        if not (self.file and start and (self.resumed or _same_file(self.file, start.path))):
+            return False
+        with suppress(InputError), open_checkpoint(self.file) as saved:
+            return (saved.step, saved.notes) == (start.step, start.notes)
+        return False
 
-    def next_step(self, step: int) -> int | None:
-        return self.steps and step - step % self.steps + self.steps
-
-    def is_due(self, step: int) -> bool:
-        if self.steps:
-            return step % self.steps == 0
-        return self.seconds is not None and time.monotonic() - self._since >= self.seconds
-
-
-def report_differences(spec: Spec, checkpoint: Checkpoint) -> None:
-    """Say how the spec and overrides differ from those that wrote the checkpoint."""
-    try:
-        saved = json.loads(checkpoint.notes["spec"])
-    except (KeyError, ValueError):
-        return
-    if lines := list(_differences(saved, spec.settings, "")):
-        shown = lines if len(lines) <= _LISTED else [*lines[:_LISTED], f"and {len(lines) - _LISTED} more"]
-        log.warning("the spec differs from the one that wrote %s:\n  %s", checkpoint.path, "\n  ".join(shown))
-
-
-def _differences(old: Any, new: Any, path: str) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in {**old, **new}:
-            yield from _differences(old.get(key), new.get(key), f"{path}.{key}" if path else key)
-        if path == "ops" and [key for key in old if key in new] != [key for key in new if key in old]:
-            yield "ops: their order"
-    elif old != new:
-        yield f"{path}: {_brief(old)} -> {_brief(new)}"
-
-
-def _brief(value: Any) -> str:
-    text = (
-        "(not set)"
-        if value is None
-        else value
-        if isinstance(value, str)
-        else json.dumps(value).replace('"', "")
-    )
-    return text if len(text) <= 80 else f"{text[:77]}..."
+    def save(self, session: Session, *, to_file: bool) -> list[Path]:
+        """Records first, so no checkpoint is ahead of them; the directory last, as it marks the job done."""
+        step = session.store.step
+        file = self.file if to_file else None
+        directory = self.directory if step != self._in_directory else None
+        if not (file or directory):
+            return []
+        snapshot, saved = session.snapshot(), []
+        if directory or step > self._first_step:
+            for writer in self.writers:
+                writer.sync()
+        try:
+            if file:
+                save_checkpoint(file, **snapshot)
+                saved.append(file)
+        finally:
+            if directory:
+                saved.append(directory.save(**snapshot))
+                self._in_directory = step
+        return saved

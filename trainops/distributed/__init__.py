@@ -1,0 +1,1 @@
+"""Running one job on several MPI ranks, each with a share of every batch."""

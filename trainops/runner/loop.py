@@ -1,0 +1,143 @@
+"""A job's loop: steps, records and saves, until the last step, a signal or a failure."""
+
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from trainops.errors import TrainopsError, log
+from trainops.records import Block, ReaderGone
+from trainops.runner.schedule import Cadence
+from trainops.runner.session import Session
+from trainops.runner.signals import Signals
+from trainops.runner.targets import Targets
+
+
+class Progress(NamedTuple):
+    """`done` of the `total` steps asked for, and the latest value of each scalar output.
+
+    Records that go to a stream are announced by a report with `writing`, so that a bar can make way.
+    """
+
+    done: int
+    total: int
+    scalars: dict[str, float]
+    writing: bool = False
+
+
+@dataclass
+class Outcome:
+    """The job ran `steps` steps in `seconds`, and reached `step`. `signal` is the one that stopped it."""
+
+    step: int = 0
+    steps: int = 0
+    seconds: float = 0
+    signal: int | None = None
+    profile: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def exit_status(self) -> int:
+        return 128 + self.signal if self.signal else 0
+
+
+class Loop:
+    def __init__(
+        self,
+        session: Session,
+        targets: Targets,
+        signals: Signals,
+        cadence: Cadence,
+        progress: Callable[[Progress], None] | None,
+    ) -> None:
+        self._session, self._targets, self._signals = session, targets, signals
+        self._cadence, self._progress = cadence, progress
+        self._first = session.store.step
+        self._scalars: dict[str, float] = {}
+        self._reader_gone: ReaderGone | None = None
+        self._streams = {writer.stream for writer in targets.writers if writer.stream is not None}
+        signals.streams |= self._streams
+
+    def run(self, last: int, every: int) -> Outcome:
+        session, started = self._session, time.perf_counter()
+        stop = self._step_until(last, every)
+        seconds, step = time.perf_counter() - started, session.store.step
+        # Saving comes before saying anything, as stderr may be slow too.
+        try:
+            self._save(announced=True)
+        finally:
+            session.report_tallies()
+        if self._signals.stalled & self._streams:
+            log.warning("the reader of the records has stalled, so it misses the last of them")
+        if self._reader_gone and not self._signals.stop:
+            raise self._reader_gone
+        if stop := stop if step < last else 0:
+            log.warning("stopped by %s after step %d", signal.Signals(stop).name, step)
+        return Outcome(step, step - self._first, seconds, stop or None)
+
+    def _step_until(self, last: int, every: int) -> int:
+        """Returns the signal that stopped it, or 0."""
+        session, signals, store = self._session, self._signals, self._session.store
+        self._cadence.restart()
+        while store.step < last:
+            if asked := signals.save:
+                signals.save = False
+            own_stop = signals.stop or (signal.SIGPIPE if self._reader_gone else 0)
+            stop, anyone_asked = session.team.highest(own_stop, asked)
+            if stop:
+                return stop
+            if anyone_asked:
+                self._save_on_request()
+            elif store.step > self._first and self._cadence.is_due(store.step):
+                self._save(announced=False)
+            self._record(
+                session.advance(last, every=every, pause_at=self._cadence.next_step(store.step)), last
+            )
+            if session.error:
+                self._rescue()
+                session.report_tallies()
+                raise session.error
+        return 0
+
+    def _record(self, block: Block, last: int) -> None:
+        if len(block.steps):
+            self._report(block, last, writing=True)
+            save_now = None if self._session.error else self._save_on_request
+            for writer in self._targets.writers:
+                with self._signals.while_writing(None if writer.stream is None else save_now):
+                    try:
+                        writer.write(block)
+                    except ReaderGone as gone:
+                        self._reader_gone = gone
+        self._report(block, last, writing=False)
+
+    def _report(self, block: Block, last: int, *, writing: bool) -> None:
+        if not self._progress or (writing and not self._streams):
+            return
+        for name, column in block.columns.items():
+            if not (value := column.values[-1]).shape and value.dtype.kind != "c":
+                self._scalars[name] = float(value)
+        done = self._session.store.step - self._first
+        self._progress(Progress(done, last - self._first, self._scalars, writing))
+
+    def _save_on_request(self) -> None:
+        if not (self._targets.file or self._targets.directory):
+            log.warning("nothing is saved without --save or --checkpoint-dir")
+        self._save(announced=True)
+
+    def _save(self, *, announced: bool) -> None:
+        """A routine save goes to the file only if there is no directory."""
+        saved = self._targets.save(self._session, to_file=announced or not self._targets.directory)
+        if saved and announced:
+            log.info("saved step %d to %s", self._session.store.step, " and ".join(map(str, saved)))
+        self._cadence.restart()
+
+    def _rescue(self) -> None:
+        """Keep the steps before a failure, in the directory only: `--save` promises finished work."""
+        session = self._session
+        if session.is_whole and session.store.step > self._first:
+            try:
+                for path in self._targets.save(session, to_file=False):
+                    log.info("saved step %d to %s", session.store.step, path)
+            except TrainopsError as error:
+                log.warning("%s", error)
