@@ -28,6 +28,18 @@ def reporting_faults() -> Iterator[None]:
         raise RunError(f"the GPU failed: {error}") from None
 
 
+def compiled(nvrtc: Any, source: str, architecture: str) -> bytes:
+    """CuPy's own RawModule would add -ftz=true, which turns every float32 subnormal into zero."""
+    program = nvrtc.createProgram(source, "trainops.cu", (), ())
+    try:
+        nvrtc.compileProgram(program, (*OPTIONS, f"-arch=sm_{architecture}"))
+        return bytes(nvrtc.getCUBIN(program))
+    except RuntimeError:
+        raise InputError(f"NVRTC cannot compile for this GPU:\n{nvrtc.getProgramLog(program)}") from None
+    finally:
+        nvrtc.destroyProgram(program)
+
+
 class Device:
     """The first visible GPU. What it allocates and compiles lasts as long as it does."""
 
@@ -77,10 +89,8 @@ class Device:
         self._stream.synchronize()
 
     def compile(self, source: str) -> Any:
-        # RawModule would add -ftz=true, which turns every float32 subnormal into zero.
-        binary, _ = self._cuda.compiler.compile_using_nvrtc(source, OPTIONS)
         module = self._cuda.Module()
-        module.load(binary)
+        module.load(compiled(self._cuda.nvrtc, source, self._cuda.Device().compute_capability))
         return module
 
     def kernel(self, module: Any, name: str, blocks: int, addresses: Sequence[int]) -> Action:
