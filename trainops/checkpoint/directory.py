@@ -81,15 +81,20 @@ class CheckpointDirectory:
             _set_aside(path)
         save_checkpoint(path, tensors, step=step, notes=notes, carry=carry)
         self._soundness[path] = True
-        if self._keep is not None:
-            older = itertools.dropwhile(lambda other: other != path, _newest_first(self.path))
-            for surplus in [other for other in older if self._is_sound(other)][self._keep :]:
-                try:
-                    surplus.unlink(missing_ok=True)
-                except OSError as error:
-                    log.warning("cannot remove %s: %s", surplus, error.strerror)
-                del self._soundness[surplus]
+        self.prune(path)
         return path
+
+    def prune(self, newest: Path) -> None:
+        """Remove the sound checkpoints before `newest` that are beyond `keep`."""
+        if self._keep is None:
+            return
+        older = itertools.dropwhile(lambda other: other != newest, _newest_first(self.path))
+        for surplus in [other for other in older if self._is_sound(other)][self._keep :]:
+            try:
+                surplus.unlink(missing_ok=True)
+            except OSError as error:
+                log.warning("cannot remove %s: %s", surplus, error.strerror)
+            del self._soundness[surplus]
 
     def _is_sound(self, path: Path) -> bool:
         if path not in self._soundness:

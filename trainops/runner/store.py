@@ -69,7 +69,11 @@ class Store:
 
     def _first_value(self, state: State, *, again: bool = False) -> Array:
         """With `again`, the arrays of other states have moved on, and cannot be copied."""
-        array, initial = aligned_empty(state.shape, state.dtype), state.initial
+        # Rows beyond a `length` are never read as values, but `--nan trace` looks at them.
+        array, initial = (
+            (np.zeros if state.length else aligned_empty)(state.shape, state.dtype),
+            state.initial,
+        )
         if self.checkpoint and not state.transient and (stored := self.checkpoint.entries.get(state.key)):
             self.checkpoint.read(state.key, array[: stored.shape[0]] if state.length else array)
         elif isinstance(initial, State):

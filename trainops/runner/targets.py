@@ -96,6 +96,8 @@ class Targets:
                 enter(open_tensorboard(places.tensorboard, session.fields, resume_after=after))
             )
         self.writers.append(enter(open_records(places.out, session.fields, resume_after=after)))
+        if self.directory and self.resumed:  # A kill may have come between the last save and its pruning.
+            self.directory.prune(self.resumed.path)
 
     def file_is_current(self, session: Session) -> bool:
         """Whether the file of `--save` holds the very state that the job started from."""
