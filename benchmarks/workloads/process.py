@@ -1,5 +1,6 @@
 """A whole process: start, restore, take 100 steps of the small MLP, save, and exit."""
 
+import compileall
 import functools
 import json
 import subprocess
@@ -7,6 +8,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import trainops
+import trainops_cli
 from benchmarks.harness import Trial, Workload, timed
 from benchmarks.workloads import networks, peer_networks
 
@@ -14,6 +17,9 @@ _STEPS = "100"
 
 
 def _prepare(folder: Path) -> None:
+    # Installing compiles a package's bytecode, as it did the peers'; an editable install may have none.
+    for package in (trainops, trainops_cli):
+        compileall.compile_dir(package.__path__[0], quiet=1)
     networks.prepare(networks.SMALL_MLP, folder)
     (folder / "spec.yaml").write_text(json.dumps(networks.spec_of(networks.SMALL_MLP, folder, shuffle=False)))
 

@@ -104,7 +104,11 @@ def _through_reduction(kind: str, axes: tuple[int, ...], g: Tensor, z: Tensor, x
         zero = equal(x, 0)
         nonzero = where(zero, 1, x)
         other_zeros = reduce_sum(zero, axes, keep=True) - zero
-        return where(other_zeros > 0, 0, g * reduce("mul", nonzero, axes, keep=True) / nonzero)
+        # One other zero is kept as a factor, so that second derivatives see it.
+        zeros = where(zero, x, 0)
+        lone = reduce_sum(zeros, axes, keep=True) - zeros
+        factor = where(other_zeros > 1, 0, where(other_zeros > 0, lone, 1))
+        return g * factor * reduce("mul", nonzero, axes, keep=True) / nonzero
     chosen = equal(x, z)
     return where(chosen, g / reduce_sum(chosen, axes, keep=True), 0)
 

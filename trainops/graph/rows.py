@@ -70,6 +70,8 @@ def checked(indices: Tensor, limit: Dim, what: str = "index") -> Tensor:
     key = ("checked", indices, limit, graph.guard)
     if not isinstance(known := graph.memo.get(key), Tensor):
         count = as_tensor(layout.length(limit))
+        # Loops take each index to have a place of its own: that is how they know rows can repeat.
+        indices = indices + 0 if _is_broadcast(indices) else indices
 
         def describe(values: Array, size: Array) -> str:
             return f"{what} {values[(values < 0) | (values >= size)].flat[0]} is not in [0, {size})"
@@ -77,6 +79,14 @@ def checked(indices: Tensor, limit: Dim, what: str = "index") -> Tensor:
         fits = (indices >= 0) & (indices < count)
         known = graph.memo[key] = graph.alias(indices, *require(fits, describe, indices, count))
     return known
+
+
+def _is_broadcast(x: Tensor) -> bool:
+    while isinstance(primitive := x.node.primitive, p.Alias | p.Reshape | p.View) and x.value is None:
+        if isinstance(primitive, p.View) and not all(move.step for move in primitive.moves):
+            return True
+        x = x.node.inputs[0]
+    return False
 
 
 def take(table: Tensor, indices: Tensor, *, local: bool = False) -> Tensor:

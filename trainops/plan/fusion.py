@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from trainops.graph import primitives as p
-from trainops.graph.nodes import Node, Shape, Tensor
+from trainops.graph.nodes import Guard, Node, Shape, Tensor
 from trainops.plan.strides import overlapping_axes
 
 # Compile time grows faster than a kernel's length.
@@ -19,7 +19,7 @@ def resolved(x: Tensor) -> Tensor:
 
 
 def prune(effects: Iterable[Node]) -> list[Node]:
-    """The nodes that the effects need, in program order. Constants need none."""
+    """The nodes that the effects need: inputs first, then in program order. Constants need none."""
     live: set[Node] = set()
     pending = list(effects)
     while pending:
@@ -27,7 +27,17 @@ def prune(effects: Iterable[Node]) -> list[Node]:
         if node not in live:
             live.add(node)
             pending.extend(x.node for x in node.dependencies() if x.value is None)
-    return sorted(live, key=lambda node: node.position)
+    return sorted(live, key=lambda node: (not isinstance(node.primitive, p.Input), node.position))
+
+
+def demands(nodes: list[Node], effects: Iterable[Node]) -> dict[Node, Guard]:
+    """For each node, the input flags without which nothing uses it, such as that a step is recorded."""
+    found: dict[Node, Guard] = dict.fromkeys(effects, frozenset())
+    for node in reversed(nodes):
+        flags = found[node] | {x for x in node.guard if isinstance(x.node.primitive, p.Input)}
+        for x in node.dependencies():
+            found[x.node] = found.get(x.node, flags) & flags
+    return found
 
 
 def loop_shape(node: Node) -> Shape:

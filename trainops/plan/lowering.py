@@ -1,10 +1,10 @@
 """Turning each node that has a buffer into instructions. Views cost none."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from trainops.graph import primitives as p
-from trainops.graph.nodes import Node, Shape, Tensor, bounds
+from trainops.graph.nodes import Guard, Node, Shape, Tensor, bounds
 from trainops.plan import strides
 from trainops.plan.fusion import Fusion, loop_shape, resolved
 from trainops.plan.instructions import (
@@ -26,11 +26,11 @@ from trainops.plan.locations import Kernel, Locations, dense
 from trainops.scalar.formula import Formula, Scalar, trace
 
 
-def lower(nodes: list[Node], fusion: Fusion) -> list[Instruction]:
+def lower(nodes: list[Node], fusion: Fusion, demands: Mapping[Node, Guard]) -> list[Instruction]:
     lowering = _Lowering(fusion)
     for node in nodes:
         if node not in fusion.inlined:
-            lowering.lower(node)
+            lowering.lower(node, node.guard | demands[node])
     return lowering.instructions
 
 
@@ -40,8 +40,8 @@ class _Lowering:
         self._fusion = fusion
         self._places = Locations()
 
-    def lower(self, node: Node) -> None:
-        self._node, self._guard = node, node.guard
+    def lower(self, node: Node, guard: Guard) -> None:
+        self._node, self._guard = node, guard
         places, inputs, output = self._places, node.inputs, node.outputs[0]
         match node.primitive:
             case p.Input(name):

@@ -53,14 +53,23 @@ class Scalar(Algebraic):
 
 
 class Tracer:
-    """Collects terms, each distinct one once."""
+    """Collects terms, each distinct one once. A choice that constants settle is made at once."""
 
     def __init__(self) -> None:
+        self._terms: list[Term] = []
         self._indices: dict[Term, int] = {}
 
     def term(self, op: str, dtype: DType, args: Sequence[Scalar] = (), value: int | bytes = 0) -> Scalar:
+        known = [self._terms[arg.index] for arg in args]
+        if op == "eq" and all(arg.op == "const" for arg in known):
+            return self.constant(known[0].constant == known[1].constant, BOOL)
+        if op == "where" and known[0].op == "const":
+            return args[1 if known[0].constant else 2]
         term = Term(op, dtype, tuple(arg.index for arg in args), value)
-        return Scalar(self, self._indices.setdefault(term, len(self._indices)), dtype)
+        if term not in self._indices:
+            self._indices[term] = len(self._terms)
+            self._terms.append(term)
+        return Scalar(self, self._indices[term], dtype)
 
     def input(self, position: int, dtype: DType) -> Scalar:
         return self.term("input", dtype, value=position)
@@ -78,7 +87,15 @@ class Tracer:
         return [values[i] for i in formula.results]
 
     def finish(self, results: Sequence[Scalar]) -> Formula:
-        return Formula(tuple(self._indices), tuple(result.index for result in results))
+        """The formula of just those terms that the results need."""
+        needed = {result.index for result in results}
+        for index in reversed(range(len(self._terms))):
+            if index in needed:
+                needed.update(self._terms[index].args)
+        place = {old: new for new, old in enumerate(sorted(needed))}
+        kept = (self._terms[index] for index in place)
+        terms = tuple(Term(x.op, x.dtype, tuple(place[arg] for arg in x.args), x.value) for x in kept)
+        return Formula(terms, tuple(place[result.index] for result in results))
 
 
 def trace(function: Callable[..., Sequence[Scalar]], dtypes: Sequence[DType]) -> Formula:
