@@ -43,7 +43,8 @@ def _dead_units(folder: Path) -> Iterator[str]:
     seconds = [timed(lambda: run.step(500, every=500), 500)() for _ in range(400)]
     early, late = statistics.median(seconds[:10]), statistics.median(seconds[-10:])
     dead = int(np.sum(run.read("train/b0/m") == 0))
-    yield f"step at first, and after 200,000 with {dead} dead units | {format_seconds(early)}, {format_seconds(late)}"
+    times = f"{format_seconds(early)}, {format_seconds(late)}"
+    yield f"step at first, and after 200,000 with {dead} dead units | {times}"
 
 
 def _memory(folder: Path) -> Iterator[str]:
@@ -72,7 +73,7 @@ def _sharing(folder: Path) -> Iterator[str]:
             process.wait()
         return time.perf_counter() - start
 
-    yield f"speed of each of two jobs on the same cores, against one alone | {slowest_of(1) / slowest_of(2):.2f}"
+    yield f"speed of each of two jobs at once, against one alone | {slowest_of(1) / slowest_of(2):.2f}"
 
 
 def _help(_folder: Path) -> Iterator[str]:

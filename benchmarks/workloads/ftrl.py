@@ -61,8 +61,9 @@ def _vowpal_wabbit(folder: Path) -> Trial:
     def train(passes: int) -> tuple[float, float]:
         start = time.perf_counter()
         workspace = vowpalwabbit.Workspace(
-            f"-d {folder}/rows.vw --cache_file {folder}/cache --passes {passes} --holdout_off -b {_BITS} --quiet "
-            f"--noconstant --loss_function logistic --ftrl --ftrl_alpha {_ALPHA} --ftrl_beta 1 --l1 0.1"
+            f"-d {folder}/rows.vw --cache_file {folder}/cache --passes {passes} --holdout_off "
+            f"-b {_BITS} --quiet --noconstant --loss_function logistic "
+            f"--ftrl --ftrl_alpha {_ALPHA} --ftrl_beta 1 --l1 0.1"
         )
         seconds, loss = (
             time.perf_counter() - start,

@@ -86,7 +86,8 @@ class _Tape:
         for tensor in sorted(between, key=lambda each: -each.node.position):
             parts = (self._contribution(user, position) for user, position in self._users.get(tensor, ()))
             kept = self.guard | tensor.guard
-            self._adjoints[tensor] = _add([or_zero(part, kept) for part in parts if part is not None])
+            with self._graph.at(tensor.node.site._replace(backward=True)):
+                self._adjoints[tensor] = _add([or_zero(part, kept) for part in parts if part is not None])
         return self._adjoints[target]
 
     def _contribution(self, user: Tensor, position: int) -> Tensor | None:
