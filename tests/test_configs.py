@@ -1,0 +1,71 @@
+"""Each example runs from a copy, and learns."""
+
+import runpy
+from collections import Counter
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import trainops
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(name, n, every=None):
+        with trainops.Run(trainops.load_spec(trainops.copy_example(name, tmp_path)[0])) as job:
+            return job.step(n, every=every or n)
+
+    return run
+
+
+def test_every_example_is_described_and_tested():
+    readme, tests = (CONFIGS / "README.md").read_text(), Path(__file__).read_text()
+    for name in trainops.list_examples():
+        assert f"[{name}]({name}.yaml)" in readme and f'"{name}"' in tests
+
+
+def test_the_script_makes_the_synthetic_data():
+    for name, lines in runpy.run_path(str(CONFIGS / "synthesize.py"))["files"]().items():
+        assert (CONFIGS / name).read_text().splitlines() == lines
+
+
+@pytest.mark.parametrize(("name", "steps"), [("digits", 900), ("digits_mlp", 900), ("digits_conv", 450)])
+def test_digits_reach_95_percent_on_held_out_rows(run, name, steps):
+    assert run(name, steps)[-1]["val_accuracy"] >= 0.95
+
+
+def test_ftrl_beats_the_majority_with_few_weights(run):
+    labels = Counter(line.rpartition(",")[2] for line in (CONFIGS / "clicks_test.csv").read_text().split())
+    last = run("clicks_ftrl", 200)[-1]
+    assert last["val_accuracy"] > max(labels.values()) / 500 + 0.2
+    assert 50 < last["val_nonzero"] < 40 + 25 + 4 + 24 + 60  # Fewer than the values that occur.
+
+
+def test_factorisation_finds_what_biases_cannot(run):
+    user, item, rating = np.loadtxt(CONFIGS / "ratings_test.csv", int, delimiter=",", skiprows=1).T
+    biases = np.hstack([np.eye(100)[user], np.eye(80)[item]])
+    residual = biases @ np.linalg.lstsq(biases, rating)[0] - rating
+    assert run("ratings_mf", 640)[-1]["val_rmse"] < 0.7 * residual.std()
+
+
+def test_the_transformer_looks_back_but_not_ahead(run):
+    text = (CONFIGS / "stories.txt").read_bytes()
+    singles, pairs = Counter(text), Counter(pairwise(text))
+    bigram_entropy = -sum(n * np.log(n / singles[first]) for (first, _), n in pairs.items()) / len(text)
+    # Each story draws a plot, two names, a colour and a thing, which no honest model can foresee.
+    least = 700 * np.log(4 * 8 * 7 * 5 * 8) / len(text)
+    assert least < run("char_transformer", 200)[-1]["val_loss"] < bigram_entropy / 2
+
+
+def test_sparse_proximal(run):
+    # Each visit subtracts half the gradient, then shrinks towards 0 by 0.125.
+    assert run("sparse_proximal", 1)[0]["table"].tolist() == [[0.375, -0.375], [0.5, 0.5], [1.25, 0], [-3, 3]]
+
+
+def test_stale_gradient(run):
+    records = run("stale_gradient", 2, every=1)
+    assert [(each["held"], each["w"].tolist()) for each in records] == [(2, [8, 7]), (2, [6, 4])]
