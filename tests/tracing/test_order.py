@@ -70,6 +70,24 @@ def test_a_skipped_op_skips_its_users(engine):
     ]
 
 
+def test_a_skipped_constant_skips_its_users_too(engine):
+    spec = """
+        variables: {w: [5.0, 6.0]}
+        ops:
+          i: {value: 1, when: step == 2}
+        outputs:
+          item: w[i]
+          rest: w[i:]
+          listed: "[7, 8][i]"
+          filled: Fill([i], 9)
+          summed: Sum(w, i - 1)
+    """
+    assert values(spec, 2, engine=engine) == [
+        {},
+        {"item": 6, "rest": [6], "listed": 8, "filled": [9], "summed": 11},
+    ]
+
+
 def test_an_update_that_never_ran_earns_a_warning(engine, caplog):
     spec = load("variables: {w: 0.0}\nops:\n  late: {value: 'Assign(w, 1)', when: step > 2}")
     trainops.train(spec, n=3, engine=engine, out="out.jsonl")

@@ -13,7 +13,7 @@ from trainops.graph.alerts import alert, keep
 from trainops.graph.builder import Graph
 from trainops.graph.contraction import reduce
 from trainops.graph.elementwise import literal
-from trainops.graph.nodes import Site, State, Tensor
+from trainops.graph.nodes import Guard, Site, State, Tensor
 from trainops.graph.primitives import Update
 from trainops.graph.rows import SparseRows
 from trainops.ops import Op
@@ -108,7 +108,9 @@ class Evaluator:
             case syntax.Output(of, name):
                 return _output(self.value(of), name)
             case syntax.Subscript(of, items):
-                return _subscript(bare(self._operand(of)), [self.value(item) for item in items])
+                target, indices = bare(self._operand(of)), [self.value(item) for item in items]
+                with self.graph.under(self.graph.guard | _guard_of(indices)):
+                    return self._guarded(_subscript(target, indices))
             case syntax.Slice(parts):
                 return slice(*(None if end is None else to_tensor(end) for end in map(self.value, parts)))
 
@@ -127,7 +129,8 @@ class Evaluator:
         with self._at(graph.site._replace(op=op.name)):
             arguments = convert_arguments(op, given)
             first_effect = len(graph.effects)
-            with graph.under(guard_of_call(op, arguments)):
+            used = frozenset() if op.merging else _guard_of(list(given.values()))
+            with graph.under(guard_of_call(op, arguments) | used):
                 result = op.function(**arguments)
                 results = result if len(op.outputs) > 1 else [result]
                 if op.stateful and graph.guard and graph.training:
@@ -172,6 +175,20 @@ class Evaluator:
             if is_float(source.dtype):
                 new = new & ~reduce("max", equal(abs(source), math.inf))
         keep(alert(new, lambda: f"the first infinity is in {what}", error=NonFiniteError))
+
+
+def _guard_of(value: Value) -> Guard:
+    """When a value exists. That binds its users even if they take it as a constant, such as a shape."""
+    match value:
+        case Tensor():
+            return value.guard
+        case Outputs():
+            return _guard_of(list(value.values.values())[:1])
+        case slice():
+            return _guard_of([value.start, value.stop, value.step])
+        case list():
+            return frozenset[Tensor]().union(*map(_guard_of, value))
+    return frozenset()
 
 
 def _subscript(target: Value, items: Sequence[Value]) -> Value:
