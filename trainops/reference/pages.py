@@ -59,8 +59,10 @@ def _entry(name: str) -> str:
 
 
 def _sections() -> Iterator[tuple[str, list[Op]]]:
-    for module, title in SECTIONS.items():
-        yield title, [op for op in OPS.values() if op.function.__module__ == module.__name__]
+    """Modules that have the same title share a section."""
+    for title in dict.fromkeys(SECTIONS.values()):
+        modules = [module.__name__ for module in SECTIONS if SECTIONS[module] == title]
+        yield title, [op for module in modules for op in OPS.values() if op.function.__module__ == module]
 
 
 def _wrapped(text: str, indent: str = "    ") -> str:
@@ -78,7 +80,7 @@ def _settings_and_slots(family: Family) -> tuple[str, str]:
 
 
 def _page() -> Iterator[str]:
-    yield _INTRODUCTION + "".join(f"\n- [{title}](#{_anchor(title)})" for title in SECTIONS.values())
+    yield _INTRODUCTION + "".join(f"\n- [{title}](#{_anchor(title)})" for title, _ in _sections())
     for title, ops in _sections():
         yield f"## {title}"
         if title == SECTIONS[optimizers]:
