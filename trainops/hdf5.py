@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
-from h5py import h5d, h5l, h5o, h5s, h5t
+from h5py import h5d, h5f, h5fd, h5l, h5o, h5p, h5s, h5t
 
 from trainops import dtypes
 from trainops.dtypes import Array, DType
@@ -145,11 +145,16 @@ def hdf5_type(dtype: DType) -> h5t.TypeID:
 def create_hdf5(binary_file: BinaryIO) -> Iterator[h5py.File]:
     """Write HDF5 into a readable, seekable file. A failed write is raised on leaving the block."""
     guard = _FailureGuard(binary_file)
+    creation, access = h5p.create(h5p.FILE_CREATE), h5p.create(h5p.FILE_ACCESS)
+    creation.set_obj_track_times(False)  # Before h5py 3.15, `File` stamps the root group with the time.
+    access.set_fileobj_driver(h5fd.fileobj_driver, guard)
+    # The 1.8 format is the oldest to checksum its metadata, and the newest to reopen after a kill.
+    access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)
     try:
-        # The 1.8 format is the oldest to checksum its metadata, and the newest to reopen after a kill.
-        with h5py.File(guard, "w", libver=("v108", "v108")) as file:
+        with h5py.File(h5f.create(repr(guard).encode(), fcpl=creation, fapl=access)) as file:
             yield file
     finally:
+        del access  # A traceback would keep it until Python has shut down, and HDF5 then crashes on it.
         if guard.failure:
             raise guard.failure
 

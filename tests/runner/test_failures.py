@@ -62,6 +62,13 @@ def test_a_failed_validation_is_not_skipped_by_a_rerun():
         assert "while validating: step 2" in result.stderr
 
 
+def test_ops_that_never_ran_are_listed_up_to_a_point():
+    ops = {f"op{i}": {"value": "AssignAddVariableOp(w, 1)", "when": "step > 5"} for i in range(23)}
+    lines = run_n(write_spec("idle.yaml", {"variables": {"w": 0}, "ops": ops})).stderr.splitlines()
+    assert ["never ran" in line for line in lines] == [True] * 20 + [False]
+    assert lines[-1] == "warning: and 3 more like these"
+
+
 def test_stop_ends_at_the_first_recorded_nan_and_saves_nothing_after_it():
     result = run_n("log.yaml -n 50 --save a.h5 --checkpoint-dir run", status=3)
     assert [record["logarithm"] for record in records(result.stdout)][1:] == [0, "-Infinity", "NaN"]

@@ -9,7 +9,16 @@ import time
 
 import pytest
 
-from tests.runner.support import Job, run_n, same_bytes, saved_steps, signal_at_call, step_of, tensors
+from tests.runner.support import (
+    Job,
+    run_n,
+    same_bytes,
+    saved_steps,
+    signal_at_call,
+    step_of,
+    tensors,
+    wait_for,
+)
 
 OUTPUTS = ["out.jsonl", "out.csv", "out.h5"]
 KILLS = int(os.environ.get("TRAINOPS_TEST_KILLS", "3"))
@@ -26,19 +35,23 @@ def assert_same_files(folder, expected):
 @pytest.mark.parametrize("out", OUTPUTS)
 def test_kills_in_a_row_at_random_moments(out):
     command = (
-        "model.yaml --engine native --checkpoint-dir {0} --out {0}/{1} --save-every 250 --keep 2 --every 3"
+        "model.yaml --engine native --checkpoint-dir {0} --out {0}/{1} --save-every 70 --keep 2 --every 3"
     )
     timed = Job(command.format("timed", out))
     started = time.monotonic()
     assert timed.wait() == 0
     start_up, rng = time.monotonic() - started, random.Random(out)
-    for _ in range(KILLS):
+    for kill in range(KILLS):
+        before = saved_steps("run")
         with Job(command.format("run", out) + " --until 1000000000") as job:
-            time.sleep(rng.uniform(0, 2 * start_up))
+            while_stepping = kill % 3 != 1
+            if while_stepping:
+                wait_for(lambda before=before: saved_steps("run") != before)
+            time.sleep(rng.uniform(0, 0.1 if while_stepping else start_up))
             job.send(signal.SIGKILL)
             assert job.wait() == -signal.SIGKILL
             assert "warning" not in job.stderr
-    until = max(saved_steps("run"), default=0) + 600
+    until = max(saved_steps("run"), default=0) + 100
     print(f"{KILLS} kills in {until} steps")
     for folder in ("run", "calm"):
         run_n(command.format(folder, out) + f" --until {until}")

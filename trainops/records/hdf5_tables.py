@@ -7,7 +7,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from h5py import h5d, h5p, h5s
+from h5py import h5d, h5g, h5p, h5s, h5t
 
 from trainops.dtypes import Array, DType
 from trainops.files import atomic_write
@@ -24,7 +24,7 @@ def build_from_journal(journal: JournalReader, path: Path) -> None:
     for table, count, _ in journal:
         lengths[table.name] += count
     with atomic_write(path) as binary, create_hdf5(binary) as file:
-        file.create_group(STEPS)
+        _create_groups(file, STEPS)
         datasets = {
             table.name: _create(file, table.name, table.dtype, (lengths[table.name], *table.row_shape))
             for table in journal.tables
@@ -95,7 +95,18 @@ def read_rows(file: h5py.File, table: Table, stop: int) -> Iterator[Array]:
         yield rows
 
 
+def _create_groups(file: h5py.File, path: str) -> None:
+    """The groups on the way to `path`. Those that HDF5 makes unasked can be stamped with the time."""
+    properties, utf8_names = h5p.create(h5p.GROUP_CREATE), h5p.create(h5p.LINK_CREATE)
+    properties.set_obj_track_times(False)
+    utf8_names.set_char_encoding(h5t.CSET_UTF8)
+    for group in (path[:end] for end, character in enumerate(path) if character == "/"):
+        if group not in file:
+            h5g.create(file.id, group.encode(), utf8_names, properties)
+
+
 def _create(file: h5py.File, name: str, dtype: DType, shape: tuple[int, ...]) -> h5py.Dataset:
+    _create_groups(file, name)
     # By default a dataset gets its place in the file when it is first written, so the order would show.
     properties = h5p.create(h5p.DATASET_CREATE)
     properties.set_alloc_time(h5d.ALLOC_TIME_EARLY)

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from trainops.checkpoint import Checkpoint
 from trainops.dtypes import Array
 from trainops.errors import InputError, NonFiniteError, RunError, log
 from trainops.records import Block, Column, Field
-from trainops.runner.inference import Inference
 from trainops.runner.nans import until_first_nan
 from trainops.runner.stepper import Stepper
 from trainops.runner.store import Store, listing
@@ -20,6 +19,11 @@ from trainops.runner.team import Team
 from trainops.spec.model import Entry, Feed, Spec
 from trainops.tracing.data import Data
 from trainops.tracing.step import Request
+
+if TYPE_CHECKING:
+    from trainops.runner.inference import Inference
+
+_LISTED_WARNINGS = 20
 
 NanPolicy = Literal["stop", "trace", "allow"]
 
@@ -68,7 +72,9 @@ class Session:
         if spec.validation and self._period and self.team.leads:
             self.validation = self._plan_validation(spec.validation.feeds, spec.validation.outputs)
 
-    def _plan_validation(self, feeds: Mapping[str, Feed], outputs: Mapping[str, Entry]) -> Inference:
+    def _plan_validation(self, feeds: Mapping[str, Feed], outputs: Mapping[str, Entry]) -> "Inference":
+        from trainops.runner.inference import Inference
+
         inference = Inference(replace(self.spec, feeds={**self.spec.feeds, **feeds}), outputs, self.store)
         for field in inference.fields:
             if (name := f"val_{field.name}") in self.spec.outputs:
@@ -116,7 +122,7 @@ class Session:
     def _fail(self, error: Exception, *, whole: bool) -> None:
         self.error, self.is_whole = error, whole
 
-    def _validate(self, inference: Inference, block: Block) -> None:
+    def _validate(self, inference: "Inference", block: Block) -> None:
         self.stepper.program.download(self.store.arrays)
         try:
             results = inference.run()
@@ -157,9 +163,14 @@ class Session:
         """Warn of stale gradients, and of ops that never ran."""
         tallies = self.stepper.steps[0].graph.tallies
         self.stepper.program.download(state.key for state in tallies)
-        for state, describe in tallies.items() if self.store.step > self._first_step else ():
-            if warning := describe(int(self.store.arrays[state.key])):
-                log.warning("%s", warning)
+        if self.store.step == self._first_step:
+            return
+        counts = ((describe, int(self.store.arrays[state.key])) for state, describe in tallies.items())
+        warnings = [warning for describe, count in counts if (warning := describe(count))]
+        for warning in warnings[:_LISTED_WARNINGS]:
+            log.warning("%s", warning)
+        if len(warnings) > _LISTED_WARNINGS:
+            log.warning("and %d more like these", len(warnings) - _LISTED_WARNINGS)
 
     def profile(self) -> dict[str, float]:
         """Seconds spent on each entry of the spec since `start_timing`, the longest first."""
