@@ -7,9 +7,9 @@ take the dtype that they meet. A call that fails changes nothing.
 import inspect
 import itertools
 import math
+import typing
 from collections import namedtuple
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from trainops.errors import InputError, did_you_mean, log
 from trainops.graph.builder import Graph
 from trainops.graph.elementwise import literal
 from trainops.graph.nodes import State, Tensor
+from trainops.memory import require_memory
 from trainops.ops import OPS, Op
 from trainops.ops.accumulation import Accumulator
 from trainops.ops.values import Value
@@ -29,6 +30,8 @@ from trainops.runner.ticks import tick_type
 from trainops.spec import reading
 from trainops.spec.document import from_python
 from trainops.tracing.evaluator import Evaluator
+
+_Any: typing.TypeAlias = typing.Any  # The plain name is an op.
 
 # These need a spec: the graph that made a tensor, or a place to keep slots.
 _SPEC_ONLY = ("Gradient", "Minimize", "ApplyGradients")
@@ -59,20 +62,22 @@ class AccumulatorHandle:
 
 
 class _Call:
-    def __init__(self) -> None:
-        self.graph = Graph()
+    def __init__(self, op: Op) -> None:
+        self._op, self.graph = op, Graph(seed=next(_calls))
         self._arrays: dict[str, Array] = {}
         self._variables: dict[str, Array] = {}
         self._handle: tuple[AccumulatorHandle, Accumulator] | None = None
 
-    def run(self, op: Op, given: Mapping[str, Any]) -> list[Any]:
+    def run(self, given: Mapping[str, _Any]) -> list[_Any]:
+        op = self._op
         ordered = sorted(given, key=lambda name: op.parameters[name].kind is not State)
         with self.graph.building():
             arguments = {
                 name: self._argument(name, given[name], op.parameters[name].kind) for name in ordered
             }
             results = list(Evaluator(self.graph).call(op, arguments).values.values())
-        for warning in self.graph.warnings:
+        audits = (audit(self._arrays) for audit in self.graph.audits)
+        for warning in filter(None, (*self.graph.warnings, *audits)):
             log.warning("%s", warning)
         if results and isinstance(results[0], Accumulator):
             return [AccumulatorHandle(results[0])]
@@ -84,11 +89,11 @@ class _Call:
         )
         return [[next(values) for _ in each] if isinstance(each, list) else next(values) for each in results]
 
-    def _argument(self, name: str, value: Any, kind: Any) -> Value:
+    def _argument(self, name: str, value: _Any, kind: _Any) -> Value:
         if kind is State:
             return self._variable(name, value)
         if kind is DType and value is not None:
-            return value if isinstance(value, str) else np.dtype(value).name
+            return value if isinstance(value, str) else _dtype_name(name, value)
         if isinstance(value, AccumulatorHandle):
             self._handle = value, value._revive()
             return self._handle[1]
@@ -105,9 +110,11 @@ class _Call:
         self._arrays[name] = array.copy() if shared or not array.flags.aligned else array
         return self.graph.input(name, array.dtype, array.shape)
 
-    def _variable(self, name: str, array: Any) -> State:
-        if not (isinstance(array, np.ndarray) and array.flags.writeable and array.dtype.name in dtypes.NAMES):
-            raise InputError(f"'{name}' is updated in place, so it must be a writable NumPy array of numbers")
+    def _variable(self, name: str, array: _Any) -> State:
+        if not isinstance(array, np.ndarray) or array.dtype.name not in dtypes.NAMES:
+            raise InputError(f"'{name}' is a variable, so it must be a NumPy array of numbers")
+        if self._op.stateful and not array.flags.writeable:
+            raise InputError(f"'{name}' is updated in place, but this array is read-only")
         for other, earlier in self._variables.items():
             if np.shares_memory(array, earlier):
                 raise InputError(
@@ -117,7 +124,7 @@ class _Call:
         self._arrays[name] = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
         return self.graph.declare(State(name, self._arrays[name].dtype, array.shape, name=name))
 
-    def _execute(self, results: list[Tensor]) -> list[Any]:
+    def _execute(self, results: list[Tensor]) -> list[_Any]:
         graph, outputs = self.graph, {str(i): x for i, x in enumerate(results)}
         if self._handle:
             handle, handle._last = self._handle[0], self._handle[1]
@@ -126,10 +133,10 @@ class _Call:
         tapes = Tapes([field_of(name, [x]) for name, x in outputs.items()], 1)
         tapes.attach([outputs], [graph])
         large = any(array.size >= _WORTH_COMPILING for array in self._arrays.values())
+        plan = make_plan(graph.effects)
+        require_memory(plan.arena_bytes + tapes.nbytes, self._op.name)
         arrays = {**self._arrays, **tapes.allocate()}
-        program = load_program(
-            "native" if large else "numpy", [make_plan(graph.effects)], arrays, tick_type()
-        )
+        program = load_program("native" if large else "numpy", [plan], arrays, tick_type())
         tick = np.zeros(1, tick_type())
         tick["recorded"] = True
         try:
@@ -137,19 +144,24 @@ class _Call:
         except StepFailure as failure:
             raise InputError(str(failure.error)) from None
         for name, array in self._variables.items():
-            if self._arrays[name] is not array:
+            if self._op.stateful and self._arrays[name] is not array:
                 array[...] = self._arrays[name]
         columns = tapes.columns(np.zeros(1, int))
         return [columns[name].values[0] if name in columns else None for name in outputs]
 
 
-def _function(op: Op) -> Callable[..., Any]:
+def _dtype_name(argument: str, value: _Any) -> str:
+    try:
+        return str(np.dtype(value).name)
+    except (TypeError, ValueError):
+        raise InputError(f"'{argument}' must be a dtype or its name") from None
+
+
+def _function(op: Op) -> Callable[..., _Any]:
     bundle = namedtuple(op.name, op.outputs)  # type: ignore[misc]
 
-    def function(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
-        call = _Call()
-        call.graph.seed = next(_calls)
-        results = call.run(op, op.match(args, kwargs))
+    def function(*args: _Any, name: str | None = None, **kwargs: _Any) -> _Any:
+        results = _Call(op).run(op.match(args, kwargs))
         return bundle(*results) if len(results) > 1 else next(iter(results), None)
 
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -160,7 +172,7 @@ def _function(op: Op) -> Callable[..., Any]:
     return function
 
 
-def __getattr__(name: str) -> Callable[..., Any]:
+def __getattr__(name: str) -> Callable[..., _Any]:
     if name not in __all__:
         hint = "; it works only in a spec" if name in _SPEC_ONLY else did_you_mean(name, __all__)
         raise AttributeError(f"trainops.raw_ops has no op '{name}'{hint}")

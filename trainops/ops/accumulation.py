@@ -13,6 +13,7 @@ from trainops.graph.control import assign, update
 from trainops.graph.elementwise import as_float, full_like, meet, scalar
 from trainops.graph.nodes import Dim, State, Tensor, bound, show
 from trainops.graph.rows import Rows, as_integers, checked, join, merge, segment_sum, take, unique
+from trainops.ops.values import as_scalar, spanning
 
 # With no declared first axis, a sparse accumulator has room for this many values or rows.
 _DEFAULT_VALUES = 1 << 22
@@ -20,9 +21,7 @@ _DEFAULT_ROWS = 1 << 16
 
 
 def whole_scalar(x: Tensor, name: str) -> Tensor:
-    if x.shape:
-        raise InputError(f"'{name}' must be a scalar, not of shape {show(x.shape)}")
-    return as_integers(x, f"'{name}'")
+    return as_integers(as_scalar(x, name), f"'{name}'")
 
 
 def increment(counter: State) -> None:
@@ -212,7 +211,7 @@ class SparseAccumulator(Accumulator):
         # Copying just the rows in use spares the planner from preserving the whole state.
         sums, indices, counts = (take(x, layout.iota(x.shape[0])) for x in self._held())
         if self.reduction == "MEAN":
-            sums = sums / layout.reshape(counts, [*counts.shape, *[1] * (sums.rank - 1)])
+            sums = sums / spanning(counts, sums.rank)
         assign(self._length, scalar(0, INT64))
         self._finish_round()
         return Rows(indices, sums)

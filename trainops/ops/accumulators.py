@@ -11,7 +11,7 @@ from trainops.graph.nodes import Tensor, bounds
 from trainops.graph.rows import Rows
 from trainops.ops.accumulation import Accumulator, DenseAccumulator, SparseAccumulator
 from trainops.ops.registry import op
-from trainops.ops.values import Ints, to_constant
+from trainops.ops.values import Ints
 
 A = TypeVar("A", bound=Accumulator)
 
@@ -27,7 +27,9 @@ def _create(
     key = (kind, *shared) if shared[1] else object()
     if not isinstance(accumulator := graph.memo.get(key), kind):
         accumulator = graph.memo[key] = kind(graph.site.entry, dtype, shape, reduction)
-    return accumulator
+    elif (shape, reduction) != (accumulator.shape, accumulator.reduction):
+        raise InputError(f"'{accumulator.name}' has the same shared_name, but is declared differently")
+    return _of_kind(accumulator, kind, dtype)
 
 
 def _of_kind(handle: Accumulator, kind: type[A], dtype: DType | None = None) -> A:
@@ -77,14 +79,12 @@ def SparseAccumulatorApplyGradient(
     local_step: Tensor,
     gradient_indices: Tensor,
     gradient_values: Tensor,
-    gradient_shape: Tensor | None = None,
+    gradient_shape: Ints | None = None,
     has_known_shape: bool = False,
 ) -> None:
     """Adds rows, in any order and with repeats summed, or drops them as stale."""
-    known: Ints | None = None
-    if has_known_shape and gradient_shape is not None:
-        known = to_constant(gradient_shape).ravel().tolist()
-    _of_kind(handle, SparseAccumulator).apply(local_step, Rows(gradient_indices, gradient_values), known)
+    rows, shape = Rows(gradient_indices, gradient_values), gradient_shape if has_known_shape else None
+    _of_kind(handle, SparseAccumulator).apply(local_step, rows, shape)
 
 
 @op("average", names="AccumulatorTakeGradient ResourceAccumulatorTakeGradient", stateful=True)

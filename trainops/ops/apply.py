@@ -4,8 +4,6 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from trainops.dtypes import FLOAT32, FLOAT64, Array, is_half, is_inexact
 from trainops.errors import InputError
 from trainops.graph import layout
@@ -14,14 +12,16 @@ from trainops.graph.builder import current
 from trainops.graph.control import update
 from trainops.graph.elementwise import meet
 from trainops.graph.nodes import State, Tensor, show
-from trainops.graph.rows import checked
+from trainops.graph.rows import as_integers, checked
 from trainops.ops import rules as rules
 from trainops.ops.family import FAMILIES, Family
 from trainops.ops.registry import Parameter, op
+from trainops.ops.values import as_scalar
 from trainops.scalar.formula import Scalar
 
 _COMPARE = {">": operator.gt, ">=": operator.ge, "<=": operator.le}
 _DECAY_RATES = ("beta1", "beta2", "beta", "rho", "momentum")
+_BLOCK = 1 << 16
 
 
 def apply_rule(
@@ -74,8 +74,9 @@ def _check_states(family: Family, states: Sequence[State]) -> None:
 
 
 def _setting(name: str, given: Tensor, var: State) -> Tensor:
-    if given.shape:
-        raise InputError(f"'{name}' must be a scalar, not of shape {show(given.shape)}")
+    given = as_scalar(given, name)
+    if name == "global_step":
+        given = as_integers(given, "'global_step'")
     rounded = meet(given, var.dtype, f"'{name}'")
     if is_half(var.dtype) and given.value is not None and rounded.value is not None:
         before, after = float(given.value), float(rounded.value)
@@ -99,7 +100,7 @@ def _audit_fresh_slot(family: Family, var: State, slot: State) -> None:
     site = current().site
 
     def audit(arrays: dict[str, Array]) -> str | None:
-        if np.any(arrays[slot.key]) or not np.any(arrays[var.key]):
+        if not _is_zero(arrays[slot.key]) or _is_zero(arrays[var.key]):
             return None
         return (
             f"{site}: {family.name} rebuilds '{var.name}' from its slots, and '{slot.name}' is still zero: "
@@ -107,6 +108,12 @@ def _audit_fresh_slot(family: Family, var: State, slot: State) -> None:
         )
 
     current().audits.append(audit)
+
+
+def _is_zero(array: Array) -> bool:
+    """Stops at the first block that is not, so that a large table in use costs little."""
+    flat = array.reshape(-1)
+    return not any(flat[start : start + _BLOCK].any() for start in range(0, flat.size, _BLOCK))
 
 
 def _register(family: Family, *, sparse: bool, resource: bool) -> None:

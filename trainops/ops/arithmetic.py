@@ -14,6 +14,7 @@ from trainops.graph.elementwise import as_float, cast, elementwise, promote, wid
 from trainops.graph.gradient import stop_gradient, with_gradient
 from trainops.graph.nodes import Tensor
 from trainops.ops.registry import op
+from trainops.ops.values import spanning
 from trainops.scalar import algebra as m
 
 
@@ -33,6 +34,13 @@ def boolean(x: Tensor) -> Tensor:
     if x.dtype != BOOL:
         raise InputError(f"expected true or false, not {x.dtype.name}: compare it, as in 'x != 0'")
     return x
+
+
+def square_of_real(x: Tensor) -> Tensor:
+    """For the ops that would multiply a complex number by its conjugate."""
+    if x.dtype.kind == "c":
+        raise InputError("complex numbers are not supported")
+    return x * x
 
 
 def nonzero_divisor(y: Tensor) -> list[Tensor]:
@@ -59,15 +67,24 @@ def _floor_mod(x: Tensor, y: Tensor) -> Tensor:
     return m.where(_overshoots(remainder, y), remainder + y, remainder)
 
 
+def _may_leave_integers(x: Tensor, y: Tensor) -> bool:
+    """Whether a power of literals and integer scalars, such as 10 ** -step, may not fit an integer."""
+    if y.weak and y.value is not None and (y.value.real < 0).any():
+        return True
+    if x.shape or y.shape or not (x.weak or y.weak):
+        return False
+    if x.value is None or y.value is None:
+        return y.value is None or bool(y.value.real > 2)
+    return bool(y.value.real < 0 or abs(x.value + 0.0) ** y.value.real >= 2**63)
+
+
 def _power(x: Tensor, y: Tensor) -> Tensor:
-    base, exponent = promote(x, y)
+    base, exponent = promote(x, y, inexact=_may_leave_integers(x, y))
     if y.weak and not y.shape and y.value is not None:
         if y.value == 2:
             return base * base
         if y.value == 3:
             return base * base * base
-        if y.value.real < 0:
-            base, exponent = promote(x, y, inexact=True)
     if is_integer(exponent.dtype):
         check = require(exponent >= 0, lambda: "an integer cannot be raised to a negative power")
         exponent = current().alias(exponent, *check)
@@ -80,6 +97,8 @@ def _rounding(name: str) -> Callable[[Tensor], Tensor]:
 
 def sigmoid(x: Tensor) -> Tensor:
     x = as_float(x)
+    if x.dtype.kind == "c":
+        return 1 / (1 + m.exp(-x))
     # exp(-|x|) cannot overflow, and keeps small results accurate.
     small = m.exp(-abs(x))
     y = m.where(x < 0, small, 1) / (1 + small)
@@ -139,7 +158,7 @@ _binary("Mod TruncateMod", "The remainder, with the sign of x.", lambda x, y: m.
 _binary("Pow", "`x ** y`.", _power)
 _binary("Maximum", "The larger, or NaN if either is NaN.", m.maximum)
 _binary("Minimum", "The smaller, or NaN if either is NaN.", m.minimum)
-_binary("SquaredDifference", "(x - y) squared.", lambda x, y: (x - y) * (x - y))
+_binary("SquaredDifference", "(x - y) squared.", lambda x, y: square_of_real(x - y))
 _binary(
     "DivNoNan",
     "x / y, or 0 where y is 0.",
@@ -201,7 +220,7 @@ def SelectV2(condition: Tensor, t: Tensor, e: Tensor) -> Tensor:
 def Select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """`x` where the condition holds and `y` elsewhere. A vector condition picks whole rows."""
     if condition.rank == 1:
-        condition = layout.reshape(condition, [*condition.shape, *[1] * (max(x.rank, y.rank) - 1)])
+        condition = spanning(condition, max(x.rank, y.rank))
     return m.where(boolean(condition), x, y)
 
 

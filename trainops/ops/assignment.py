@@ -13,7 +13,7 @@ from trainops.graph.elementwise import meet
 from trainops.graph.nodes import State, Tensor
 from trainops.graph.rows import checked, flatten
 from trainops.ops.arithmetic import nonzero_divisor
-from trainops.ops.indexing import flat_coordinates
+from trainops.ops.indexing import Coordinates
 from trainops.ops.registry import op
 from trainops.scalar.algebra import maximum, minimum
 from trainops.scalar.formula import Scalar
@@ -101,24 +101,26 @@ def _register_rows(name: str, combine: Combine, formula: str) -> None:
         _scatter(resource, indices, updates, combine)
 
 
-def _register_coordinates(name: str, combine: Combine, action: str) -> None:
-    def scatter(ref: State, indices: Tensor, updates: Tensor, use_locking: bool = True) -> Tensor:
+def _register_coordinates(name: str, combine: Combine, action: str, *, resource: bool) -> None:
+    @op(
+        "" if resource else "output_ref",
+        names=f"{'Resource' * resource}ScatterNd{name}",
+        doc=f"{action} the slices of a variable whose coordinates lie along the last axis of `indices`.",
+        stateful=True,
+    )
+    def scatter(
+        ref: State,
+        indices: Tensor,
+        updates: Tensor,
+        use_locking: bool = resource or name == "Update",
+        bad_indices_policy: str = "",
+    ) -> Tensor:
         _check_arithmetic(ref, combine)
-        places, row = flat_coordinates(ref.shape, indices)
-        updates = layout.conform(meet(updates, ref.dtype, "'updates'"), (*places.shape, *row), "'updates'")
-        rows = flatten(places, updates)
-        merged = len(ref.shape) - len(row)
+        at = Coordinates(ref.shape, indices, bad_indices_policy)
+        places, values = at.rows(meet(updates, ref.dtype, "'updates'"))
         return update(
-            [ref],
-            lambda old, new: [combine(old, new)],
-            [rows.values],
-            indices=rows.indices,
-            indexed_axes=merged,
+            [ref], lambda old, new: [combine(old, new)], [values], indices=places, indexed_axes=at.depth
         )
-
-    doc = f"{action} the slices of a variable whose coordinates lie along the last axis of `indices`."
-    op("output_ref", names=f"ScatterNd{name}", doc=doc, stateful=True)(scatter)
-    op("", names=f"ResourceScatterNd{name}", doc=doc, stateful=True)(scatter)
 
 
 _register_whole("Add", operator.add, "Adds a value to")
@@ -130,6 +132,7 @@ _register_rows("Mul", operator.mul, "row *= update")
 _register_rows("Div", operator.truediv, "row /= update")
 _register_rows("Min", minimum, "row = min(row, update)")
 _register_rows("Max", maximum, "row = max(row, update)")
-_register_coordinates("Update", _replace, "Replaces")
-_register_coordinates("Add", operator.add, "Adds to")
-_register_coordinates("Sub", operator.sub, "Subtracts from")
+for _resource in (False, True):
+    _register_coordinates("Update", _replace, "Replaces", resource=_resource)
+    _register_coordinates("Add", operator.add, "Adds to", resource=_resource)
+    _register_coordinates("Sub", operator.sub, "Subtracts from", resource=_resource)

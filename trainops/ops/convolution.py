@@ -9,11 +9,13 @@ from trainops.graph import layout
 from trainops.graph.contraction import matmul, reduce, reduce_sum
 from trainops.graph.elementwise import as_float, promote, scalar
 from trainops.graph.gradient import with_gradient
-from trainops.graph.nodes import Tensor, show
+from trainops.graph.nodes import Tensor, bound, bounds, show
 from trainops.graph.primitives import Move, View
+from trainops.ops.linear import Einsum
 from trainops.ops.registry import op
 from trainops.ops.values import Ints
 from trainops.scalar.algebra import equal, where
+from trainops.scalar.reference import identity
 
 _WINDOW = [3, 4]
 
@@ -28,12 +30,16 @@ class _Sliding:
     explicit_paddings: Ints = ()
     dilations: Ints = (1,)
 
-    def images(self, x: Tensor) -> Tensor:
+    def __post_init__(self) -> None:
         if self.data_format not in ("NHWC", "NCHW"):
             raise InputError(f"data_format must be 'NHWC' or 'NCHW', not '{self.data_format}'")
+        if self.explicit_paddings and self.padding != "EXPLICIT":
+            raise InputError("'explicit_paddings' needs the padding 'EXPLICIT'")
+
+    def images(self, x: Tensor) -> Tensor:
         if x.rank != 4:
             raise InputError(f"expected images of 4 axes ({self.data_format}), not shape {show(x.shape)}")
-        return layout.move_axis(as_float(x), self.data_format.index("C"), 3)
+        return layout.move_axis(x, self.data_format.index("C"), 3)
 
     def result(self, y: Tensor) -> Tensor:
         return layout.move_axis(y, 3, self.data_format.index("C"))
@@ -71,19 +77,34 @@ class _Sliding:
         if min(*counts, *window) < 1:
             raise InputError(f"a window of {show(window)} does not fit images of shape {show(images.shape)}")
         padded = layout.pad(images, [(0, 0), *margins, (0, 0)], fill)
-        spatial = [Move(axis + 1, steps[axis]) for steps in (strides, dilations) for axis in (0, 1)]
+        # A step longer than the image is never taken, and might overflow an address.
+        spatial = [
+            Move(axis, min(step, bound(padded.shape[axis])))
+            for steps in (strides, dilations)
+            for axis, step in enumerate(steps, 1)
+        ]
         view = View((0, 0, 0, 0), (Move(0, 1), *spatial, Move(3, 1)))
         return layout.view(padded, view, [images.shape[0], *counts, *window, images.shape[3]])
 
 
-def _filtered(sliding: _Sliding, input: Tensor, filter: Tensor) -> tuple[Tensor, Tensor]:
-    images, filter = promote(sliding.images(input), filter)
-    if filter.rank != 4 or filter.shape[2] != images.shape[3]:
+def _filtered(sliding: _Sliding, input: Tensor, filter: Tensor, *, grouped: bool) -> tuple[Tensor, Tensor]:
+    images, filter = promote(sliding.images(input), filter, inexact=True)
+    channels, sizes = layout.fixed(images.shape[3]), [layout.fixed(dim) for dim in filter.shape]
+    groups = max(1, channels // sizes[2]) if grouped and filter.rank == 4 and sizes[2] else 1
+    if filter.rank != 4 or sizes[2] * groups != channels or sizes[3] % groups:
         raise InputError(
-            f"the filter must be [height, width, {show(images.shape[3:])[1:-1]}, outputs] for images of "
+            f"the filter must be [height, width, {channels}, outputs] for images of "
             f"shape {show(input.shape)}, not {show(filter.shape)}"
         )
-    return sliding.windows(images, [layout.fixed(dim) for dim in filter.shape[:2]]), filter
+    return sliding.windows(images, sizes[:2]), filter
+
+
+def _in_groups(windows: Tensor, filter: Tensor) -> Tensor:
+    channels, inputs, outputs = bounds([windows.shape[-1], *filter.shape[2:]])
+    groups = channels // inputs
+    windows = layout.reshape(windows, [*windows.shape[:-1], groups, inputs])
+    filter = layout.reshape(filter, [*filter.shape[:-1], groups, outputs // groups])
+    return layout.reshape(Einsum([windows, filter], "nhwijgc,ijcgo->nhwgo"), [*windows.shape[:3], outputs])
 
 
 @op()
@@ -100,9 +121,12 @@ def Conv2D(
     """Correlates images with a [height, width, inputs, outputs] filter.
 
     `padding` is 'SAME', 'VALID' or 'EXPLICIT'. `strides` and `dilations` may be 1, 2 or 4 numbers.
+    A filter with a fraction of the input channels convolves them in groups.
     """
     sliding = _Sliding(strides, padding, data_format, explicit_paddings, dilations)
-    windows, filter = _filtered(sliding, input, filter)
+    windows, filter = _filtered(sliding, input, filter, grouped=True)
+    if filter.shape[2] != windows.shape[-1]:
+        return sliding.result(_in_groups(windows, filter))
     weights = layout.reshape(filter, [layout.total(filter.shape[:3]), filter.shape[3]])
     return sliding.result(matmul(layout.reshape(windows, [*windows.shape[:3], weights.shape[0]]), weights))
 
@@ -119,7 +143,7 @@ def DepthwiseConv2dNative(
 ) -> Tensor:
     """Correlates each channel with its own [height, width, channels, multiplier] filters."""
     sliding = _Sliding(strides, padding, data_format, explicit_paddings, dilations)
-    windows, filter = _filtered(sliding, input, filter)
+    windows, filter = _filtered(sliding, input, filter, grouped=False)
     sums = reduce_sum(layout.expand(windows, -1) * filter, _WINDOW)
     return sliding.result(layout.reshape(sums, [*sums.shape[:3], layout.total(sums.shape[3:])]))
 
@@ -135,7 +159,8 @@ def MaxPool(
 ) -> Tensor:
     """The largest value in each window. The first of equal values takes the gradient."""
     sliding = _Sliding(strides, padding, data_format, explicit_paddings)
-    windows = sliding.windows(sliding.images(input), window := sliding.pair(ksize, "ksize"), -math.inf)
+    window = sliding.pair(ksize, "ksize")
+    windows = sliding.windows(sliding.images(input), window, identity("max", input.dtype))
 
     def backward(g: Tensor) -> list[Tensor]:
         first = reduce("argmax", windows, _WINDOW, keep=True)
@@ -149,7 +174,7 @@ def MaxPool(
 def AvgPool(value: Tensor, ksize: Ints, strides: Ints, padding: str, data_format: str = "NHWC") -> Tensor:
     """The mean of each window, not counting padding."""
     sliding = _Sliding(strides, padding, data_format)
-    images, window = sliding.images(value), sliding.pair(ksize, "ksize")
+    images, window = sliding.images(as_float(value)), sliding.pair(ksize, "ksize")
     sums = reduce_sum(sliding.windows(images, window), _WINDOW)
     if padding == "VALID":
         return sliding.result(sums / math.prod(window))

@@ -1,19 +1,24 @@
 """Gathers and slices, and the `x[...]` of expressions."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from types import EllipsisType
 from typing import TypeAlias
 
-from trainops.dtypes import BOOL, DType
+import numpy as np
+
+from trainops.dtypes import BOOL, INT64, Array, DType
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.builder import current
-from trainops.graph.elementwise import literal
+from trainops.graph import layout, routines
+from trainops.graph.alerts import require
+from trainops.graph.builder import Type, current
+from trainops.graph.elementwise import full_like, literal
 from trainops.graph.nodes import Dim, Shape, State, Tensor, bound, show
-from trainops.graph.rows import as_integers, checked, flatten, gather, segment_sum, take
+from trainops.graph.rows import Rows, as_integers, checked, flatten, gather, segment_sum, take
 from trainops.ops.registry import op
 from trainops.ops.shapes import valid_shape
-from trainops.ops.values import Dims, Ints, stack
+from trainops.ops.values import Dims, Ints, spanning, stack
 from trainops.scalar.algebra import maximum, minimum, where
 
 Index: TypeAlias = Tensor | slice | EllipsisType | None
@@ -74,15 +79,23 @@ def _sliced(x: Tensor, axis: int, part: slice) -> Tensor:
     if isinstance(size, int) and all(end is None or end.value is not None for end in ends):
         chosen = range(*slice(*known).indices(size))
         return layout.narrow(x, axis, chosen.start, len(chosen), chosen.step if len(chosen) > 1 else 1)
-    if step not in (None, 1):
-        raise InputError("a slice whose bounds change from step to step must have a step of 1")
+    return _sliced_in_each_step(x, axis, ends[:2], step or 1)
+
+
+def _sliced_in_each_step(x: Tensor, axis: int, ends: Sequence[Tensor | None], step: int) -> Tensor:
+    """As `slice.indices` does it, for bounds or a length that only the step knows."""
+    size = x.shape[axis]
     length = layout.iota() + layout.length(size)
+    low, high = (layout.iota(), length) if step > 0 else (layout.iota() - 1, length - 1)
     start, stop = (
-        default if end is None else minimum(maximum(where(end < 0, end + length, end), 0), length)
-        for end, default in zip(ends, (layout.iota(), length), strict=False)
+        default if end is None else minimum(maximum(where(end < 0, end + length, end), low), high)
+        for end, default in zip(ends, (low, high) if step > 0 else (high, low), strict=True)
     )
-    extent = current().extent(bound(size), maximum(stop - start, 0))
-    return layout.move_axis(take(layout.move_axis(x, axis, 0), layout.iota(extent) + start), 0, axis)
+    stride = min(abs(step), max(bound(size), 1))
+    span = maximum(stop - start if step > 0 else start - stop, 0)
+    count = current().extent(-(-bound(size) // stride), (span + (stride - 1)) / stride)
+    places = start + layout.iota(count) * (stride if step > 0 else -stride)
+    return layout.move_axis(take(layout.move_axis(x, axis, 0), places), 0, axis)
 
 
 @op()
@@ -130,52 +143,94 @@ def ResourceGather(
     return GatherV2(current().read(resource), indices, batch_dims, batch_dims)
 
 
-def flat_coordinates(shape: Shape, indices: Tensor) -> tuple[Tensor, Shape]:
-    """Checked coordinates as row numbers through the leading axes, and the shape of such a row."""
-    depth = layout.fixed(indices.shape[-1]) if indices.rank else 0
-    if not 1 <= depth <= len(shape):
-        raise InputError(f"indices of shape {show(indices.shape)} are no coordinates in shape {show(shape)}")
-    places = literal(0)
-    for axis in range(depth):
-        coordinate = checked(subscript(indices, [..., literal(axis)]), shape[axis])
-        places = places * layout.fixed(shape[axis]) + coordinate if axis else coordinate
-    return places, shape[depth:]
+def _nonzero(condition: Array) -> list[Array]:
+    return [np.argwhere(condition)]
+
+
+@op("index")
+def Where(condition: Tensor) -> Tensor:
+    """The coordinates of the true or non-zero values, one to a row. To choose values, use SelectV2."""
+    output = Type(INT64, (routines.VARIES, condition.rank))
+    return routines.call(_nonzero, [condition], output, bound=condition.size)[0]
+
+
+class Coordinates:
+    """The last axis of `indices`, as `places` in a table of `height` rows that merges `depth` axes.
+
+    Under the policy 'IGNORE', `inside` says which lie within the shape. Otherwise all must.
+    """
+
+    def __init__(self, shape: Shape, indices: Tensor, policy: str) -> None:
+        self.depth = layout.fixed(indices.shape[-1]) if indices.rank else 0
+        if not 1 <= self.depth <= len(shape):
+            raise InputError(
+                f"indices of shape {show(indices.shape)} are no coordinates in shape {show(shape)}"
+            )
+        if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
+            raise InputError(f"bad_indices_policy must be 'ERROR' or 'IGNORE', not '{policy}'")
+        self.height, self.row = layout.total(shape[: self.depth]), shape[self.depth :]
+        parts = [as_integers(subscript(indices, [..., literal(axis)])) for axis in range(self.depth)]
+        self.inside = None
+        if policy == "IGNORE":
+            fits = [(x >= 0) & (x < layout.length(dim)) for x, dim in zip(parts, shape, strict=False)]
+            self.inside = functools.reduce(operator.and_, fits)
+            parts = [where(self.inside, x, 0) for x in parts]
+        self.places = checked(parts[0], shape[0])
+        for x, dim in zip(parts[1:], shape[1:], strict=False):
+            self.places = self.places * layout.fixed(dim) + checked(x, dim)
+
+    def rows(self, updates: Tensor) -> Rows:
+        rows = flatten(self.places, layout.conform(updates, (*self.places.shape, *self.row), "'updates'"))
+        if self.inside is None:
+            return rows
+        kept = layout.squeeze(Where(layout.reshape(self.inside, rows.indices.shape)), [1])
+        return Rows(take(rows.indices, kept), take(rows.values, kept))
 
 
 @op()
-def GatherNd(params: Tensor, indices: Tensor) -> Tensor:
-    """The slices whose coordinates lie along the last axis of `indices`."""
-    places, row = flat_coordinates(params.shape, indices)
-    leading = params.shape[: params.rank - len(row)]
-    return take(layout.reshape(params, [layout.total(leading), *row]), places)
+def GatherNd(params: Tensor, indices: Tensor, bad_indices_policy: str = "") -> Tensor:
+    """The slices whose coordinates lie along the last axis of `indices`.
+
+    Coordinates out of range are an error, or with the policy 'IGNORE' give zeros.
+    """
+    at = Coordinates(params.shape, indices, bad_indices_policy)
+    slices = take(layout.reshape(params, [at.height, *at.row]), at.places)
+    if at.inside is None:
+        return slices
+    return where(spanning(at.inside, slices.rank), slices, full_like(slices, 0))
 
 
 @op()
-def ScatterNd(indices: Tensor, updates: Tensor, shape: Dims) -> Tensor:
+def ScatterNd(indices: Tensor, updates: Tensor, shape: Dims, bad_indices_policy: str = "") -> Tensor:
     """Zeros with `updates` added at coordinates: the inverse of GatherNd."""
-    places, row = flat_coordinates(valid_shape(shape), indices)
-    rows = flatten(places, layout.conform(updates, (*places.shape, *row), "'updates'"))
-    return layout.reshape(segment_sum(rows, layout.total(shape[: len(shape) - len(row)])), shape)
+    at = Coordinates(valid_shape(shape), indices, bad_indices_policy)
+    return layout.reshape(segment_sum(at.rows(updates), at.height), shape)
 
 
 @op()
 def Slice(input: Tensor, begin: Tensor, size: Dims) -> Tensor:
     """A block of `size` from `begin`, which may change from step to step. A size of -1 takes the rest."""
-    begin = as_integers(begin, "'begin'")
-    if begin.shape != (input.rank,) or len(size) != input.rank:
-        raise InputError(f"'begin' and 'size' must have a number for each axis of {show(input.shape)}")
+    begin = layout.conform(as_integers(begin, "'begin'"), [input.rank], "'begin'")
+    if len(size) != input.rank:
+        raise InputError(f"'size' must have a number for each axis of {show(input.shape)}")
     for axis, wanted in enumerate(size):
         input = _block(input, axis, _picked(begin, 0, literal(axis)), wanted)
     return input
 
 
+def _describe_start(start: Array, length: Array) -> str:
+    return f"cannot begin at position {start} of a length of {length}"
+
+
 def _block(x: Tensor, axis: int, start: Tensor, size: Dim) -> Tensor:
     whole = x.shape[axis]
-    if size == -1:
-        return x if start.value is not None and not start.value else _sliced(x, axis, slice(start, None))
-    valid_shape([size])
-    if start.value is not None and not start.value and size == whole:
+    if start.value == 0 and size in (-1, whole):
         return x
+    if size == -1:
+        length = layout.iota() + layout.length(whole)
+        inside = require((start >= 0) & (start <= length), _describe_start, start, length)
+        return _sliced(current().alias(x, *inside), axis, slice(start, None))
+    valid_shape([size])
     if start.value is None or not isinstance(whole, int) or not isinstance(size, int):
         return gather(x, layout.iota(size) + start, axis)
     if not 0 <= int(start.value) <= whole - size:
@@ -196,8 +251,7 @@ def StridedSlice(
     shrink_axis_mask: int = 0,
 ) -> Tensor:
     """`x[a:b:c, ...]` in TensorFlow's encoding: bit i of a mask concerns the i-th index."""
-    if not begin.shape == end.shape == (len(strides),):
-        raise InputError("'begin', 'end' and 'strides' must be vectors of one length")
+    begin, end = (layout.conform(x, [len(strides)], name) for x, name in ((begin, "'begin'"), (end, "'end'")))
     items: list[Index] = []
     for i, stride in enumerate(strides):
         start, stop = (_picked(x, 0, literal(i)) for x in (begin, end))

@@ -1,14 +1,19 @@
 """Matrix products."""
 
+import re
+
 from trainops.dtypes import DType
 from trainops.errors import InputError
 from trainops.graph import layout
 from trainops.graph.contraction import matmul, reduce_sum
 from trainops.graph.elementwise import cast, full_like, promote
-from trainops.graph.nodes import Dim, Tensor, show
+from trainops.graph.nodes import Dim, Shape, Tensor, show
 from trainops.graph.rows import SparseRows, sparse_matmul
 from trainops.ops.registry import op
 from trainops.scalar.algebra import where
+
+_AXES = r"[A-Za-z]*(?:\.\.\.[A-Za-z]*)?"
+_EQUATION = re.compile(rf"(?P<operands>{_AXES}(?:,{_AXES})*)->(?P<result>{_AXES})")
 
 
 def _flipped(x: Tensor, flip: bool) -> Tensor:
@@ -63,20 +68,54 @@ def BatchMatMulV3(
 
 @op()
 def Einsum(inputs: list[Tensor], equation: str) -> Tensor:
-    """A contraction such as 'bij,bjk->bik'. An operand names each of its axes once, with a letter."""
-    operands, arrow, result = equation.replace(" ", "").partition("->")
-    labels = operands.split(",")
-    sound = all(part.isalpha() and len(set(part)) == len(part) for part in (*labels, result) if part)
-    if not (arrow and sound and set(result) <= set(operands)) or [x.rank for x in inputs] != [
-        *map(len, labels)
-    ]:
-        raise InputError(f"'{equation}' does not fit shapes {', '.join(show(x.shape) for x in inputs)}")
-    tensors = promote(*inputs)
-    x, names = tensors[0], labels[0]
-    for i in range(1, len(tensors)):
-        x, names = _contract(x, names, tensors[i], labels[i], "".join([result, *labels[i + 1 :]]))
+    """A contraction such as 'bij,bjk->bik'. '...' stands for leading or other axes, which broadcast."""
+    misfit = InputError(f"'{equation}' does not fit shapes {', '.join(show(x.shape) for x in inputs)}")
+    parts = _EQUATION.fullmatch(equation.replace(" ", ""))
+    if not parts or len(labels := parts["operands"].split(",")) != len(inputs):
+        raise misfit
+    unnamed = [_unnamed_axes(x, names) for x, names in zip(inputs, labels, strict=True)]
+    common = layout.broadcast_shape([x.shape[axes] for x, axes in zip(inputs, unnamed, strict=True)])
+    spelt = "".join(map(chr, range(len(common))))  # No equation can hold these characters.
+    operands = []
+    for x, names, axes in zip(promote(*inputs), labels, unnamed, strict=True):
+        if "..." in names:
+            x = _broadcast_within(x, axes, common)
+        if len(names := names.replace("...", spelt)) != x.rank:
+            raise misfit
+        operands.append(_diagonals(x, names))
+    result = parts["result"].replace("...", spelt)
+    if len(set(result)) < len(result) or not set(spelt) <= set(result) <= set(parts["operands"] + spelt):
+        raise misfit
+    x, names = operands.pop(0)
+    while operands:
+        other = operands.pop(0)
+        x, names = _contract(x, names, *other, "".join([result, *(later for _, later in operands)]))
     x, names = _sum_out(x, names, result)
     return layout.transpose(x, [names.index(name) for name in result])
+
+
+def _unnamed_axes(x: Tensor, names: str) -> slice:
+    before, dots, after = names.partition("...")
+    return slice(len(before), max(len(before), x.rank - len(after))) if dots else slice(0, 0)
+
+
+def _broadcast_within(x: Tensor, axes: slice, dims: Shape) -> Tensor:
+    before, own, after = x.shape[: axes.start], x.shape[axes], x.shape[axes.stop :]
+    x = layout.reshape(x, [*before, *[1] * (len(dims) - len(own)), *own, *after])
+    return layout.broadcast(x, [*before, *dims, *after])
+
+
+def _diagonals(x: Tensor, names: str) -> tuple[Tensor, str]:
+    """Along the axes that share a name, only the diagonal takes part."""
+    while name := next((name for name in names if names.count(name) > 1), None):
+        first, last = names.index(name), names.rindex(name)
+        if (size := layout.fixed(x.shape[first])) != x.shape[last]:
+            raise InputError(f"axis '{name}' has two lengths in shape {show(x.shape)}")
+        others = [axis for axis in range(x.rank) if axis not in (first, last)]
+        x = layout.transpose(x, [*others, first, last])
+        x = layout.narrow(layout.reshape(x, [*x.shape[:-2], size * size]), len(others), 0, size, size + 1)
+        names = "".join(names[axis] for axis in (*others, first))
+    return x, names
 
 
 def _sum_out(x: Tensor, names: str, needed: str) -> tuple[Tensor, str]:

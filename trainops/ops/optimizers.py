@@ -1,25 +1,29 @@
 """`Gradient`, and the optimizers that expand to slots, a count and raw updates."""
 
 import functools
+import math
 import operator
 from dataclasses import dataclass, field
 from typing import Any
 
+from trainops.checkpoint import RUN_STATE, check_key
 from trainops.dtypes import FLOAT64, INT64, is_float
 from trainops.errors import InputError, did_you_mean
 from trainops.graph import layout
+from trainops.graph.alerts import keep, require
 from trainops.graph.builder import current
 from trainops.graph.contraction import reduce_sum
 from trainops.graph.control import update
 from trainops.graph.elementwise import cast, literal, meet
 from trainops.graph.gradient import gradient
-from trainops.graph.nodes import State, Tensor, bound, show
+from trainops.graph.nodes import State, Tensor, bound
 from trainops.graph.rows import Rows, merge, sparse_rows
 from trainops.ops.accumulation import DenseAccumulator, SparseAccumulator, increment
 from trainops.ops.apply import apply_rule
 from trainops.ops.family import FAMILIES, Family
 from trainops.ops.registry import Parameter, op
-from trainops.scalar.algebra import maximum, sqrt
+from trainops.ops.values import as_scalar
+from trainops.scalar.algebra import minimum, sqrt
 
 _COUNTED = ("beta1_power", "beta2_power", "global_step")
 
@@ -59,11 +63,25 @@ class _Optimizer:
     count: str | None = None
     initial_accumulator_value: float | None = None
 
+    def __post_init__(self) -> None:
+        family, start = self.family, self.initial_accumulator_value
+        allowed = {"lr", *family.hyperparameters, *family.attributes} - set(_COUNTED)
+        if any(family.slots.values()):
+            allowed.add("initial_accumulator_value")
+        for name in (*self.settings, *["initial_accumulator_value"] * (start is not None)):
+            if name not in allowed:
+                raise InputError(
+                    f"{family.name} has no setting '{name}' (it has: {', '.join(sorted(allowed))})"
+                )
+        if start is not None and not 0 <= start < math.inf:
+            raise InputError(f"'initial_accumulator_value' must be at least 0 and finite, not {start}")
+        if self.accumulate < 1:
+            raise InputError(f"'accumulate' must be at least 1, not {self.accumulate}")
+
     def apply(self, gradients: dict[State, Tensor]) -> None:
         graph = current()
         self._check_adopted(gradients)
-        key = self.count or f"{graph.site.entry}/_count"
-        count = graph.declare(State(key, graph.stored_dtype(key) or INT64, (), name=key))
+        count = self._counter()
         changes = {var: self._prepare(var, g) for var, g in gradients.items()}
         guard = graph.guard
         if self.accumulate != 1:
@@ -88,8 +106,15 @@ class _Optimizer:
                 known = ", ".join(self.family.slots) or "none"
                 raise InputError(f"{self.family.name} has no slot '{slot}' (it has: {known})")
 
+    def _counter(self) -> State:
+        key = _key(self.count, "_count")
+        dtype = current().stored_dtype(key) or INT64
+        if dtype.kind not in "iuf" or dtype.itemsize < 4:
+            raise InputError(f"'{key}' is {dtype.name}, which cannot count updates")
+        return current().declare(State(key, dtype, (), name=key))
+
     def _slot(self, var: State, name: str) -> State:
-        key = self.slots.get(var, {}).get(name) or f"{current().site.entry}/{var.key}/{name}"
+        key = _key(self.slots.get(var, {}).get(name), f"{var.key}/{name}")
         initial = self.family.slots[name]
         if initial and self.initial_accumulator_value is not None:
             initial = self.initial_accumulator_value
@@ -109,8 +134,6 @@ class _Optimizer:
         self, changes: dict[State, Tensor | Rows]
     ) -> tuple[dict[State, Tensor | Rows], frozenset[Tensor]]:
         """The mean of the last `accumulate` gradients, and the guard of the steps that have it."""
-        if self.accumulate < 1:
-            raise InputError(f"'accumulate' must be at least 1, not {self.accumulate}")
         graph = current()
         means: dict[State, Tensor | Rows] = {}
         guard = None
@@ -131,23 +154,20 @@ class _Optimizer:
     def _clipped(self, changes: dict[State, Tensor | Rows]) -> dict[State, Tensor | Rows]:
         if self.clip_norm is None:
             return changes
-        limit = cast(_scalar(self.clip_norm, "clip_norm"), FLOAT64)
-        if limit.value is not None and not limit.value > 0:
-            raise InputError(f"'clip_norm' must be above 0, not {limit.value}")
+        limit = cast(as_scalar(self.clip_norm, "clip_norm"), FLOAT64)
+        keep(require(limit > 0, lambda value: f"'clip_norm' must be above 0, not {value}", limit))
         wide = [cast(g.values if isinstance(g, Rows) else g, FLOAT64) for g in changes.values()]
         norm = sqrt(functools.reduce(operator.add, [reduce_sum(g * g) for g in wide]))
-        scale = cast(limit / maximum(norm, limit), FLOAT64, weak=True)
+        scale = cast(minimum(limit / norm, 1), FLOAT64, weak=True)
         return {
             var: Rows(g.indices, g.values * scale) if isinstance(g, Rows) else g * scale
             for var, g in changes.items()
         }
 
     def _decay(self, var: State, lr: Tensor, indices: Tensor | None) -> None:
-        if self.weight_decay is None or (
-            self.weight_decay.value is not None and not self.weight_decay.value.any()
-        ):
+        if self.weight_decay is None or as_scalar(self.weight_decay, "weight_decay").value == 0:
             return
-        rate = meet(lr * _scalar(self.weight_decay, "weight_decay"), var.dtype, "'weight_decay'")
+        rate = meet(lr * self.weight_decay, var.dtype, "'weight_decay'")
         rows = indices if self.lazy else None
         update([var], lambda w, rate: [w - rate * w], [rate], indices=rows, distinct=True)
 
@@ -160,20 +180,23 @@ class _Optimizer:
                 raise InputError("'lr' and 'alpha' are one setting; give only 'lr'")
             if rate := [values[name] for name in ("lr", "alpha") if name in values]:
                 values["lr"] = values["alpha"] = rate[0]
-        allowed = {"lr", *family.hyperparameters, *family.attributes} - set(_COUNTED)
-        for name in sorted(self.settings.keys() - allowed):
-            raise InputError(f"{family.name} has no setting '{name}' (it has: {', '.join(sorted(allowed))})")
         for name in ("lr", *family.hyperparameters):
-            if name not in values and name not in _COUNTED:
+            if name in values:
+                as_scalar(values[name], name)
+            elif name not in _COUNTED:
                 raise InputError(f"{family.name} needs '{name}'")
         powers = {f"{beta}_power": values[beta] ** number for beta in ("beta1", "beta2") if beta in values}
         return {**values, **powers, "global_step": number}
 
 
-def _scalar(x: Tensor, name: str) -> Tensor:
-    if x.shape:
-        raise InputError(f"'{name}' must be a scalar, not of shape {show(x.shape)}")
-    return x
+def _key(adopted: str | None, own: str) -> str:
+    """The checkpoint key of a slot or a count: the one that the spec names, or one under the entry."""
+    if adopted is None:
+        return f"{current().site.entry}/{own}"
+    check_key(key := adopted.lstrip("/"))
+    if f"{key}/".startswith(RUN_STATE):
+        raise InputError(f"keys under '{RUN_STATE}' are kept for the run's own state")
+    return key
 
 
 _STAGES = [

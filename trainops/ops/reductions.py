@@ -12,9 +12,9 @@ from trainops.graph.contraction import reduce, reduce_mean, reduce_sum
 from trainops.graph.elementwise import as_float, widened
 from trainops.graph.gradient import with_gradient
 from trainops.graph.nodes import Tensor
-from trainops.ops.arithmetic import boolean
+from trainops.ops.arithmetic import boolean, square_of_real
 from trainops.ops.registry import op
-from trainops.ops.values import Ints
+from trainops.ops.values import Ints, distinct_axes
 from trainops.scalar.algebra import sqrt
 from trainops.scalar.reference import accumulator_dtype
 
@@ -22,7 +22,7 @@ from trainops.scalar.reference import accumulator_dtype
 def _reduction(name: str, doc: str, function: Callable[[Tensor, Ints | None, bool], Tensor]) -> None:
     @op(names=name, doc=doc)
     def reduction(input: Tensor, axis: Ints | None = None, keep_dims: bool = False) -> Tensor:
-        return function(input, axis, keep_dims)
+        return function(input, None if axis is None else distinct_axes(axis, input), keep_dims)
 
 
 _reduction("Sum", "The sum, accumulated in float64.", lambda x, axis, keep: reduce_sum(x, axis, keep=keep))
@@ -45,7 +45,9 @@ _reduction(
     "Any", "Whether some value is true.", lambda x, axis, keep: reduce("max", boolean(x), axis, keep=keep)
 )
 _reduction(
-    "EuclideanNorm", "sqrt(sum(x * x)).", lambda x, axis, keep: sqrt(reduce_sum(x * x, axis, keep=keep))
+    "EuclideanNorm",
+    "sqrt(sum(x * x)).",
+    lambda x, axis, keep: sqrt(reduce_sum(square_of_real(x), axis, keep=keep)),
 )
 
 
@@ -71,8 +73,7 @@ _position("ArgMin", "smallest")
 @op()
 def L2Loss(t: Tensor) -> Tensor:
     """sum(t * t) / 2."""
-    t = as_float(t)
-    return reduce_sum(t * t) / 2
+    return reduce_sum(square_of_real(as_float(t))) / 2
 
 
 def _running_sum(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Array]:

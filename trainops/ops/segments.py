@@ -11,18 +11,15 @@ from trainops.graph.contraction import reduce, reduce_sum
 from trainops.graph.elementwise import as_float, full_like, literal, widened
 from trainops.graph.nodes import Dim, Extent, Tensor, bound, show
 from trainops.graph.rows import as_integers, checked, flatten, gather, segment_sum, unique
+from trainops.ops import reductions
 from trainops.ops.indexing import GatherV2, subscript
-from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
 from trainops.ops.shapes import valid_shape
+from trainops.ops.values import spanning
 from trainops.scalar.algebra import is_finite, maximum, sqrt, where
 
 # Sorted segment ids say nothing about their largest value, for which memory must be set aside.
 _SPARE_SEGMENTS = 1 << 16
-
-
-def _spanning(x: Tensor, rank: int) -> Tensor:
-    return layout.reshape(x, [*x.shape, *[1] * (rank - x.rank)])
 
 
 def _summed(data: Tensor, ids: Tensor, count: Dim) -> Tensor:
@@ -35,7 +32,7 @@ def UnsortedSegmentSum(data: Tensor, segment_ids: Tensor, num_segments: int | Ex
     """Row i is the sum of the rows of `data` whose id is i. Rows with a negative id are dropped."""
     ids = as_integers(segment_ids, "segment id")
     data = layout.conform(data, (*ids.shape, *data.shape[ids.rank :]), "'data'")
-    kept = where(_spanning(ids, data.rank) < 0, 0, data)
+    kept = where(spanning(ids, data.rank) < 0, 0, data)
     return _summed(kept, maximum(ids, 0), *valid_shape([num_segments]))
 
 
@@ -56,7 +53,7 @@ def _sorted_segments(data: Tensor, segment_ids: Tensor) -> tuple[Tensor, Tensor]
     else:
         count = int(last.value) + 1
     sums = _summed(data, ids, count)
-    return sums, _spanning(maximum(_summed(full_like(ids, 1), ids, count), 1), sums.rank)
+    return sums, spanning(maximum(_summed(full_like(ids, 1), ids, count), 1), sums.rank)
 
 
 @op()
@@ -104,18 +101,7 @@ def Unique(x: Tensor, out_idx: DType | None = None) -> tuple[Tensor, Tensor]:
         raise InputError(f"expected a vector, not shape {show(x.shape)}")
     wide = x.cast(INT64) if is_integer(x.dtype) else x.cast(FLOAT32) if is_half(x.dtype) else x
     values, places = unique(wide, ascending=False)
-    return values if wide is x else values.cast(x.dtype), places.cast(index_type(out_idx, INT32))
-
-
-def _coordinates(condition: Array) -> list[Array]:
-    return [np.argwhere(condition)]
-
-
-@op("index")
-def Where(condition: Tensor) -> Tensor:
-    """The coordinates of the true or non-zero values, one to a row. To choose values, use SelectV2."""
-    output = Type(INT64, (routines.VARIES, condition.rank))
-    return routines.call(_coordinates, [condition], output, bound=condition.size)[0]
+    return values if wide is x else values.cast(x.dtype), places.cast(reductions.index_type(out_idx, INT32))
 
 
 def _largest(x: Array, k: int) -> list[Array]:
@@ -136,7 +122,7 @@ def TopKV2(
 ) -> tuple[Tensor, Tensor]:
     """The k largest values along the last axis, in descending order, and their positions."""
     places = top_places(input, k)
-    return GatherV2(input, places, -1, input.rank - 1), places.cast(index_type or INT32)
+    return GatherV2(input, places, -1, input.rank - 1), places.cast(reductions.index_type(index_type, INT32))
 
 
 @op("precision")

@@ -14,7 +14,7 @@ from trainops.graph.nodes import Dim, Tensor, bound, show
 from trainops.graph.rows import as_integers
 from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
-from trainops.ops.values import Dims, Ints, stack, to_constant, to_dim
+from trainops.ops.values import Dims, Ints, distinct_axes, stack, to_constant, to_dim
 from trainops.scalar.algebra import equal, where
 
 
@@ -81,8 +81,8 @@ def Squeeze(input: Tensor, axis: Ints = ()) -> Tensor:
 @op("y")
 def Transpose(x: Tensor, perm: Ints | None = None) -> Tensor:
     """Reorders the axes; by default, reverses them."""
-    order = list(range(x.rank))[::-1] if perm is None else [layout.axis_of(axis, x.rank) for axis in perm]
-    if sorted(order) != list(range(x.rank)):
+    order = list(range(x.rank))[::-1] if perm is None else distinct_axes(perm, x)
+    if len(order) != x.rank:
         raise InputError(f"{order} is not an order of the axes of shape {show(x.shape)}")
     return layout.transpose(x, order)
 
@@ -96,7 +96,7 @@ def BroadcastTo(input: Tensor, shape: Dims) -> Tensor:
 @op()
 def ReverseV2(tensor: Tensor, axis: Ints) -> Tensor:
     """Reverses some axes."""
-    for each in {layout.axis_of(each, tensor.rank) for each in axis}:
+    for each in distinct_axes(axis, tensor):
         size = layout.fixed(tensor.shape[each])
         tensor = layout.narrow(tensor, each, size - 1, size, -1)
     return tensor

@@ -67,6 +67,24 @@ def stack(tensors: list[Tensor], axis: int = 0) -> Tensor:
     return layout.concat([layout.expand(x, axis) for x in promote(*tensors)], axis)
 
 
+def spanning(x: Tensor, rank: int) -> Tensor:
+    """`x` with trailing axes of length 1, so that it broadcasts along the leading axes of a tensor."""
+    return layout.reshape(x, [*x.shape, *[1] * (rank - x.rank)])
+
+
+def as_scalar(x: Tensor, name: str) -> Tensor:
+    if x.shape:
+        raise InputError(f"'{name}' must be a scalar, not of shape {show(x.shape)}")
+    return x
+
+
+def distinct_axes(axes: typing.Sequence[int], x: Tensor) -> list[int]:
+    chosen = [layout.axis_of(axis, x.rank) for axis in axes]
+    if len(set(chosen)) < len(chosen):
+        raise InputError(f"{list(axes)} names an axis of shape {show(x.shape)} twice")
+    return chosen
+
+
 def to_constant(value: Value) -> Array:
     if (known := to_tensor(value).value) is None:
         raise InputError("its value must be known before step 1: use numbers, shapes or a constant feed")
