@@ -58,7 +58,7 @@ def _distinct():
     arrays = {"ids": whole(4500, low=-900, high=900, dtype="int64"), "floats": floats}
     uniques = [
         *("Unique(ids // step)", "Unique(ids // step).idx", "Unique(Unique(ids // step) % 100)"),
-        *("Unique(floats)", "Unique(floats).idx", "Unique(ids[:1])", "Unique(ids[:0])"),
+        *("Unique(floats)", "Unique(floats).idx", "Unique(ids > 0)", "Unique(ids[:1])", "Unique(ids[:0])"),
     ]
     return _showing(arrays, uniques)
 

@@ -6,7 +6,7 @@ No thread waits for another or shares a target with one, so neither depends on h
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trainops.dtypes import INT64
+from trainops.dtypes import BOOL, FLOAT32, INT64, is_half
 from trainops.engine.cuda.kernel import Kernel, Launch, capacity, temporary
 from trainops.engine.cuda.scalars import register_type
 from trainops.plan.instructions import Access, Length
@@ -25,7 +25,9 @@ class Sorted(NamedTuple):
 def sort(keys: Access, shape: Sequence[Length], guard: Sequence[Access]) -> tuple[list[Launch], Sorted]:
     """A merge sort, in which each key finds its own place by bisecting the runs that it merges with."""
     room = capacity(shape)
-    source, target = (Sorted(temporary(keys.dtype, room), temporary(INT64, room)) for _ in range(2))
+    # Bisection compares keys as memory holds them.
+    dtype = FLOAT32 if keys.dtype == BOOL or is_half(keys.dtype) else keys.dtype
+    source, target = (Sorted(temporary(dtype, room), temporary(INT64, room)) for _ in range(2))
     k = Kernel(guard)
     with k.across(shape):
         k.unravel("i", shape, range(len(shape)))
