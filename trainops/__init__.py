@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from trainops.runner.queries import check, evaluate
     from trainops.runner.run import Run
     from trainops.spec import Spec, load_spec
+    from trainops.tfimport import import_tf
     from trainops.toolbox import average_checkpoints, convert_checkpoint, diff_checkpoints, inspect_checkpoint
 
 # Each is imported when it is first used, so that `trainops --help` loads no NumPy.
@@ -32,6 +33,7 @@ _HOMES = {
     "runner.queries": "check evaluate",
     "runner.run": "Run",
     "spec": "Spec load_spec",
+    "tfimport": "import_tf",
     "toolbox": "average_checkpoints convert_checkpoint diff_checkpoints inspect_checkpoint",
 }
 
@@ -49,6 +51,7 @@ __all__ = [
     "describe_ops",
     "diff_checkpoints",
     "evaluate",
+    "import_tf",
     "infer",
     "inspect_checkpoint",
     "list_examples",

@@ -5,13 +5,13 @@ from typing import Any
 import click
 
 import trainops
-from trainops_cli import checkpoints, plot, reference, running
-from trainops_cli.terminal import show_messages
+from trainops_cli import checkpoints, import_tf, plot, reference, running
+from trainops_cli.terminal import say, show_messages
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        from trainops.errors import TrainopsError, printable
+        from trainops.errors import TrainopsError
 
         try:
             with show_messages():
@@ -22,7 +22,7 @@ class _Commands(click.Group):
             message, status = "out of memory", 1
         except KeyboardInterrupt:
             message, status = "interrupted", 130
-        click.echo(f"error: {printable(message)}", err=True)
+        say(f"error: {message}")
         raise click.exceptions.Exit(status)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -55,5 +55,6 @@ for _command in (
     checkpoints.convert,
     checkpoints.average,
     plot.plot,
+    import_tf.import_tf,
 ):
     main.add_command(_command)

@@ -1,0 +1,133 @@
+"""Calls of the ops that were added for imported graphs. `record_ops.py` has TensorFlow answer them."""
+
+import numpy as np
+
+from tests.reference.case import F32, I32, Case, Draws
+
+draw = Draws(7)
+
+
+def f32(*shape, low=-2.0, high=2.0):
+    return draw(*shape, low=low, high=high, dtype=F32)
+
+
+def _activations():
+    kinks = np.array([-7, -1, 0, 0.5, 6, 7], F32)
+    for name in ("ReluGrad", "Relu6Grad", "SoftplusGrad", "SoftsignGrad"):
+        yield Case(name, gradients=f32(6), features=kinks)
+    yield Case("LeakyReluGrad", gradients=f32(6), features=kinks, alpha=0.25)
+    for name in ("EluGrad", "SeluGrad"):
+        yield Case(name, gradients=f32(6), outputs=kinks / 8)
+    for name in ("TanhGrad", "SigmoidGrad", "SqrtGrad", "RsqrtGrad", "ReciprocalGrad", "InvGrad"):
+        yield Case(name, y=draw(2, 3, low=0.1, high=0.9), dy=draw(2, 3))
+    yield Case("BiasAddGrad", out_backprop=draw(2, 3, 4))
+    yield Case("BiasAddGrad", out_backprop=draw(2, 3, 4, 2), data_format="NCHW")
+
+
+def _windows():
+    x = draw(2, 5, 6, 2)
+    for padding, stride, size in (("SAME", 2, (3, 3)), ("VALID", 1, (4, 4)), ("VALID", 2, (2, 2))):
+        moves = {"strides": [1, stride, stride, 1], "padding": padding}
+        for name, w, outputs in (
+            ("Conv2D", draw(2, 3, 2, 3), 3),
+            ("DepthwiseConv2dNative", draw(2, 3, 2, 2), 4),
+        ):
+            g = {"out_backprop": draw(2, *size, outputs), **moves}
+            yield Case(f"{name}BackpropInput", input_sizes=list(x.shape), filter=w, **g)
+            yield Case(f"{name}BackpropFilter", input=x, filter_sizes=list(w.shape), **g)
+        g = {"grad": f32(2, *size, 2), "ksize": [1, 2, 3, 1], **moves}
+        yield Case("AvgPoolGrad", orig_input_shape=list(x.shape), **g)
+        tied = np.round(x).astype(F32)
+        yield Case("MaxPoolGrad", orig_input=tied, orig_output=g["grad"], **g)
+
+
+def _volumes():
+    x, w = f32(2, 5, 3, 4, 2), f32(2, 2, 3, 2, 3)
+    for padding, size in (("SAME", (3, 3, 2)), ("VALID", (2, 2, 1))):
+        moves = {"strides": [1, 2, 1, 2, 1], "padding": padding}
+        g = {"out_backprop": f32(2, *size, 3), **moves}
+        yield Case("Conv3D", input=x, filter=w, **moves)
+        yield Case("Conv3DBackpropInputV2", input_sizes=list(x.shape), filter=w, **g)
+        yield Case("Conv3DBackpropFilterV2", input=x, filter_sizes=list(w.shape), **g)
+        moves["ksize"], g = [1, 2, 2, 3, 1], f32(2, *size, 2)
+        yield Case("MaxPool3D", input=x, **moves)
+        yield Case("AvgPool3D", input=x, **moves)
+        yield Case("AvgPool3DGrad", orig_input_shape=list(x.shape), grad=g, **moves)
+    largest = x[:, :4, :2].reshape(2, 2, 2, 1, 2, 2, 2, 2).max((2, 4, 6))
+    window = {"ksize": [1, 2, 2, 2, 1], "strides": [1, 2, 2, 2, 1], "padding": "VALID"}
+    yield Case("MaxPool3DGrad", orig_input=x, orig_output=largest, grad=f32(*largest.shape), **window)
+
+
+def _batch_norm():
+    x, g, scale = f32(3, 2, 2, 4), f32(3, 2, 2, 4), f32(4)
+    mean, variance = x.mean((0, 1, 2)), x.var((0, 1, 2))
+    for training in (True, False):
+        settings = {"x": x, "scale": scale, "epsilon": 2.0**-7, "is_training": training}
+        for name in ("FusedBatchNorm", "FusedBatchNormV2"):
+            yield Case(name, offset=f32(4), mean=f32(4), variance=f32(4, low=0.5), **settings)
+        settings |= {"y_backprop": g, "reserve_space_1": mean, "reserve_space_2": variance}
+        yield Case("FusedBatchNormGrad", **settings)
+        yield Case("FusedBatchNormGradV2", **settings)
+        yield Case("FusedBatchNormGradV3", reserve_space_3=f32(), **settings)
+
+
+def _images():
+    x = f32(2, 3, 7, 2)
+    for mode in ({}, {"align_corners": True}, {"half_pixel_centers": True}):
+        for size in ([7, 3], [1, 13], [5, 4]):
+            g = f32(2, *size, 2)
+            yield Case("ResizeBilinear", images=x, size=size, **mode)
+            yield Case("ResizeNearestNeighbor", images=x, size=size, **mode)
+            yield Case("ResizeBilinearGrad", grads=g, original_image=x, **mode)
+            yield Case("ResizeNearestNeighborGrad", grads=g, size=[3, 7], **mode)
+    for mode in ("REFLECT", "SYMMETRIC"):
+        yield Case("MirrorPad", input=draw(3, 4), paddings=[[2, 0], [1, 3]], mode=mode)
+        yield Case("MirrorPadGrad", input=draw(5, 8), paddings=[[2, 0], [1, 3]], mode=mode)
+    yield Case("SpaceToBatchND", input=x, block_shape=[2, 3], paddings=[[1, 0], [1, 1]])
+    yield Case("BatchToSpaceND", input=f32(12, 2, 3, 2), block_shape=[2, 3], crops=[[1, 0], [1, 2]])
+    yield Case("LRN", input=f32(1, 2, 2, 7), depth_radius=2, bias=2.0, alpha=0.25, beta=0.75)
+    ones = np.ones((1, 1, 1, 1), F32)
+    yield Case("LRNGrad", input_grads=ones * 3, input_image=ones, output_image=ones / 2, bias=3.0)
+
+
+def _indices():
+    for s0, s1 in (([2, 1, 3], [4, 1]), ([1, 3], [1, 3]), ([], [2, 1]), ([1, 1, 2], [1, 2])):
+        yield Case("BroadcastArgs", s0=s0, s1=s1)
+        yield Case("BroadcastGradientArgs", s0=s0, s1=s1)
+    yield Case("ConcatOffset", concat_dim=-1, shape=[np.array([2, n], I32) for n in (3, 0, 4, 1)])
+    yield Case("InvertPermutation", x=[2, 0, 3, 1])
+    yield Case("ListDiff", x=[4, 0, 1, 4, 2], y=[1, 7])
+    for exclusive, reverse in ((False, False), (True, False), (True, True)):
+        yield Case("Cumprod", x=draw(2, 4), axis=-1, exclusive=exclusive, reverse=reverse)
+    masks = {"begin_mask": 4, "new_axis_mask": 2, "shrink_axis_mask": 1}
+    ends = {"begin": [1, 0, 0], "end": [2, 0, 0], "strides": [1, 1, -2]}
+    yield Case("StridedSliceGrad", shape=[3, 5], dy=draw(1, 2), **ends, **masks)
+    rows = {"indices": np.array([4, 0, 4, 2, 4], I32), "segment_ids": np.array([0, 0, 2, 2, 2], I32)}
+    for name in ("Sum", "Mean", "SqrtN"):
+        yield Case(f"SparseSegment{name}Grad", grad=draw(3, 2), output_dim0=6, **rows)
+        yield Case(f"SparseSegment{name}GradV2", grad=draw(3, 2), dense_output_dim0=6, **rows)
+
+
+def _stitching():
+    numbers = np.array([[2, 0], [0, 2]], I32)
+    yield Case("DynamicPartition", data=draw(2, 2, 3), partitions=numbers, num_partitions=3)
+    yield Case("DynamicStitch", indices=[np.array(1, I32), numbers], data=[draw(3), draw(2, 2, 3)])
+    fill = {"default_value": draw(), "validate_indices": False}
+    yield Case("SparseToDense", sparse_indices=numbers, output_shape=[3, 4], sparse_values=draw(2), **fill)
+    repeats = np.array([3, 0, 3], I32)
+    yield Case("SparseToDense", sparse_indices=repeats, output_shape=[5], sparse_values=draw(3), **fill)
+    yield Case(
+        "SparseToDense", sparse_indices=np.array(2, I32), output_shape=[3], sparse_values=draw(), **fill
+    )
+    classes = {
+        "true_classes": np.array([[1, 9], [4, 4], [0, 7]]),
+        "sampled_candidates": np.array([7, 4, 8, 1, 7]),
+    }
+    yield Case("ComputeAccidentalHits", num_true=2, **classes)
+
+
+CASES = [
+    case
+    for cases in (_activations, _windows, _volumes, _batch_norm, _images, _indices, _stitching)
+    for case in cases()
+]

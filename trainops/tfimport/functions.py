@@ -1,0 +1,84 @@
+"""Inlining functions. TensorFlow 2 writes a `cond` as `If`, which here becomes Switch and Merge again."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trainops.errors import InputError
+from trainops.tfimport.model import Graph, Node, Ref, Slot
+from trainops.tfimport.protos import unconnected_node
+
+_MAX_NODES = 500_000
+_MAX_NESTING = 200
+
+
+def inline_functions(graph: Graph, functions: Mapping[str, Any], definitions: Mapping[str, Any]) -> None:
+    inliner = _Inliner(graph, functions, definitions)
+    while inliner.pending:
+        node = inliner.pending.pop()
+        if len(graph.nodes) > _MAX_NODES or len(node.position) > _MAX_NESTING:
+            raise InputError(
+                f"the graph may have {_MAX_NODES:,} nodes, and calls {_MAX_NESTING} deep, at most"
+            )
+        if node.op in ("If", "StatelessIf"):
+            inliner.conditional(node)
+        elif node.op in ("PartitionedCall", "StatefulPartitionedCall"):
+            inliner.call(node, node.attrs["f"])
+        elif node.op in functions:
+            inliner.call(node, node.op)
+
+
+class _Inliner:
+    def __init__(self, graph: Graph, functions: Mapping[str, Any], definitions: Mapping[str, Any]) -> None:
+        self._graph, self._functions, self._definitions = graph, functions, definitions
+        self.pending = list(graph.nodes.values())
+
+    def call(self, node: Node, function: str) -> None:
+        start = self._graph.add(f"{node.name}/start", "NoOp", node, [])
+        start.controls = list(node.controls)
+        node.become("IdentityN", self._body(node, function, node.name, node.inputs, start))
+
+    def conditional(self, node: Node) -> None:
+        graph, (predicate, *arguments) = self._graph, node.inputs
+        branches = []
+        for side, branch in ((False, "else"), (True, "then")):
+            scope = f"{node.name}/{branch}"
+            taken = graph.gate(f"{scope}/switch", node, predicate, predicate, side)
+            start = graph.add(f"{scope}/start", "Identity", node, [taken], "bool")
+            start.controls = list(node.controls)
+            branches.append(self._body(node, node.attrs[f"{branch}_branch"], scope, arguments, start))
+        merged = []
+        for port, (dtype, *pair) in enumerate(zip(node.dtypes, *branches, strict=True)):
+            merge = graph.add(f"{node.name}/Merge_{port}", "Merge", node, pair, dtype, "int32")
+            merge.arguments = [Slot((dtype, dtype), is_list=True)]
+            merged.append(Ref(merge.name))
+        node.become("IdentityN", merged)
+
+    def _body(self, caller: Node, name: str, scope: str, arguments: Sequence[Ref], start: Node) -> list[Ref]:
+        """Add a function's nodes, which run only if `start` does, and return its results."""
+        graph, function = self._graph, self._functions[name]
+        tensors = dict(zip((each.name for each in function.signature.input_arg), arguments, strict=True))
+        nodes: dict[str, Node] = {}
+        for position, proto in enumerate(function.node_def):
+            if proto.op not in self._definitions:
+                raise InputError(f"the function '{name}' holds the unknown op '{proto.op}'")
+            own_name = graph.add(f"{scope}/{proto.name}", proto.op, caller, []).name
+            node = unconnected_node(
+                proto, self._definitions[proto.op], own_name, (*caller.position, position)
+            )
+            nodes[proto.name] = graph.nodes[own_name] = node
+            ports = [f"{slot.name}:{item}" for slot in node.results for item in range(len(slot.dtypes))]
+            tensors |= {f"{proto.name}:{text}": Ref(own_name, port) for port, text in enumerate(ports)}
+        for proto in function.node_def:
+            node = nodes[proto.name]
+            node.inputs = [tensors[text] for text in proto.input if not text.startswith("^")]
+            earlier = [text[1:] for text in proto.input if text.startswith("^")]
+            node.controls = [start.name, *(nodes[x].name if x in nodes else tensors[x].node for x in earlier)]
+        self.pending += nodes.values()
+        caller.follows += [nodes[each].name for each in sorted(function.control_ret.values())]
+        results: list[Ref] = []
+        for each, dtype in zip(function.signature.output_arg, caller.dtypes, strict=True):
+            value = tensors[function.ret[each.name]]
+            result = graph.add(f"{scope}/result_{len(results)}", "Identity", caller, [value], dtype)
+            result.controls = [start.name]
+            results.append(Ref(result.name))
+        return results
