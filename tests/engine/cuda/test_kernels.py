@@ -1,8 +1,16 @@
 """Whole steps, against the NumPy engine."""
 
+import math
+
+import numpy as np
 import pytest
 
 from tests.engine.cuda.cases import CONFIGS, EXACT, assert_engines_agree, sparse_text
+from trainops.engine import load_program
+from trainops.graph.nodes import Site
+from trainops.plan.instructions import Access, Buffer, Instruction, Loop, Plan
+from trainops.runner.ticks import tick_type
+from trainops.scalar.formula import trace
 
 # Products, exponentials and logarithms differ in their last bits.
 _ROUNDING = 1e-5
@@ -20,3 +28,14 @@ def test_the_examples_train_alike(device, name):
 
 def test_sparse_rows_of_any_length_train_alike_through_a_short_batch(device, tmp_path):
     assert_engines_agree(sparse_text(tmp_path), 7, _ROUNDING)
+
+
+def test_a_loop_that_overwrites_its_own_guard_runs_to_its_end(device):
+    flags = np.ones(300, bool)
+    place = Access(Buffer(flags.dtype, flags.size, "flags"), 0, (1,))
+    loop = Loop(flags.shape, trace(lambda x: [~x], [flags.dtype]), (place,), (place,))
+    plan = Plan([Instruction(loop, (Access(place.buffer, 150),), Site())])
+    program = load_program("cuda", [plan], {"flags": flags}, tick_type())
+    program.run(np.zeros(2, tick_type()), math.inf)
+    program.download(["flags"])
+    assert not flags.any()
