@@ -30,7 +30,7 @@ def refuse_siblings_work(places: Iterable[Path | None]) -> None:
         return
     now = logging.makeLogRecord({})
     started = now.created - now.relativeCreated / 1000
-    for place in {path for path in places if path} - _own_places:
+    for place in {path.absolute() for path in places if path} - _own_places:
         for file in place.glob("step-*.h5") if os.path.isdir(place) else [place]:
             if os.path.isfile(file) and os.path.getmtime(file) > started:
                 raise InputError(

@@ -5,12 +5,14 @@ that has failed can attend the next one without knowing what it is for, and tell
 """
 
 import json
+import math
 import os
 import time
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from trainops.checkpoint.base import bytes_of
 from trainops.dtypes import Array
 from trainops.errors import InputError, NonFiniteError, RunError, TrainopsError, import_extra
 from trainops.records import ReaderGone
@@ -84,19 +86,25 @@ class Link:
         return [json.loads(each) for each in self._texts(text, self.meet(len(text))[:, 0])]
 
     def _texts(self, text: bytes, sizes: Array) -> list[bytes]:
-        joined = self._join(np.frombuffer(text, np.uint8), sizes)
+        joined = np.empty(sizes.sum(), np.uint8)
+        _wait(self._world.Iallgatherv(text, [joined, sizes.tolist()]))
         return [each.tobytes() for each in np.split(joined, np.cumsum(sizes)[:-1])]
 
-    def _join(self, data: Array, sizes: Array) -> Array:
-        joined = np.empty(sizes.sum(), np.uint8)
-        _wait(self._world.Iallgatherv(data, [joined, sizes.tolist()]))
-        return joined
-
-    def join_rows(self, rows: Array, _step: Array) -> list[Array]:
-        """Every rank's rows, in the order of the ranks."""
-        data = np.ascontiguousarray(rows).reshape(-1).view(np.uint8)
-        counts, sizes = self.meet(len(rows), data.size).T
-        return [self._join(data, sizes).view(rows.dtype).reshape(counts.sum(), *rows.shape[1:])]
+    def join_rows(self, _step: Array, *parts: Array) -> list[Array]:
+        """For each of these arrays, every rank's rows in the order of the ranks. All travel at once."""
+        parts = tuple(map(np.ascontiguousarray, parts))
+        own, lengths = np.array([len(x) for x in parts]), np.empty((self.size, len(parts)), np.int64)
+        self.meet()
+        _wait(self._world.Iallgather(own, lengths))
+        wholes, requests = [], []
+        for x, counts in zip(parts, lengths.T.tolist(), strict=True):
+            wholes.append(np.empty((sum(counts), *x.shape[1:]), x.dtype))
+            row_bytes = math.prod(x.shape[1:]) * x.itemsize
+            target = [bytes_of(wholes[-1]), [count * row_bytes for count in counts]]
+            requests.append(self._world.Iallgatherv(bytes_of(x), target))
+        for request in requests:
+            _wait(request)
+        return wholes
 
     def add_in_place(self, terms: Array) -> list[Array]:
         """Replace a vector by its sum over the ranks. Returns a token."""

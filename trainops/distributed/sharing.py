@@ -11,7 +11,7 @@ from trainops.graph import primitives as p
 from trainops.graph.builder import Graph, Type, current
 from trainops.graph.contraction import reduce
 from trainops.graph.elementwise import cast, literal
-from trainops.graph.nodes import Guard, Node, Shape, Site, Tensor, bounds
+from trainops.graph.nodes import Guard, Node, Site, Tensor, bounds
 from trainops.graph.partition import Part, Partition, Share
 from trainops.plan.fusion import prune
 from trainops.tracing.step import TracedStep
@@ -33,32 +33,42 @@ def own_effects(step: TracedStep, number_rows: Callable[[int], Tensor], link: Li
 
 
 def _combine(link: Link, parts: Sequence[Part]) -> list[Tensor]:
-    graph = current()
+    """Under each guard, one allreduce for the sums of each dtype, and one exchange for all the rest."""
+    groups: dict[tuple[Guard, str], dict[int, Part]] = defaultdict(dict)
+    for place, part in enumerate(parts):
+        x = part.tensor
+        is_sum = part.kind == "add" and not x.counts()
+        groups[x.guard, _summed_as(x.dtype).name if is_sum else ""][place] = part
     wholes: dict[int, Tensor] = {}
-    sums: dict[tuple[Guard, DType], list[int]] = defaultdict(list)
-    with graph.at(_SITE):
-        for i, (kind, x, shape) in enumerate(parts):
-            if kind == "rows":
-                wholes[i] = _joined(link, x, shape)
-            elif kind == "add" and not x.counts():
-                sums[x.guard, FLOAT32 if is_half(x.dtype) else x.dtype].append(i)
-            else:
-                # Reduced here, because what MPI's maximum makes of a NaN depends on the order.
-                wholes[i] = reduce(kind, _joined(link, layout.expand(x, 0), (link.size, *shape)), [0])
-        for (_, dtype), members in sums.items():
-            terms = [cast(parts[i].tensor, dtype) for i in members]
-            wholes.update(zip(members, _summed(link, terms), strict=True))
-    return [wholes[i] for i in range(len(parts))]
+    with current().at(_SITE):
+        for (_, dtype), group in groups.items():
+            wholes.update(
+                zip(group, (_summed if dtype else _joined)(link, list(group.values())), strict=True)
+            )
+    return [wholes[place] for place in range(len(parts))]
 
 
-def _joined(link: Link, rows: Tensor, shape: Shape) -> Tensor:
+def _summed_as(dtype: DType) -> DType:
+    return FLOAT32 if is_half(dtype) else dtype
+
+
+def _joined(link: Link, parts: Sequence[Part]) -> list[Tensor]:
+    """Terms are joined and then reduced here, as what MPI's maximum makes of a NaN depends on the order."""
+    own = [x if kind == "rows" else layout.expand(x, 0) for kind, x, _ in parts]
+    types = [
+        Type(x.dtype, shape if kind == "rows" else (link.size, *shape), x.weak) for kind, x, shape in parts
+    ]
     # With the step as an input, no rank can fold the call away as a constant.
-    return routines.call(link.join_rows, [rows, current().step], Type(rows.dtype, shape, rows.weak))[0]
+    joined = routines.call(link.join_rows, [current().step, *own], *types)
+    return [
+        x if part.kind == "rows" else reduce(part.kind, x, [0]) for part, x in zip(parts, joined, strict=True)
+    ]
 
 
-def _summed(link: Link, terms: Sequence[Tensor]) -> list[Tensor]:
-    """One allreduce. Packing is the only copy: the sum is made in that buffer, and the results view it."""
+def _summed(link: Link, parts: Sequence[Part]) -> list[Tensor]:
+    """Packing is the only copy: the sum is made in that buffer, and the results view it."""
     graph = current()
+    terms = [cast(part.tensor, _summed_as(part.tensor.dtype)) for part in parts]
     flat = [graph.alias(layout.reshape(x, [x.size]), graph.step) for x in terms]
     packed = graph.emit(p.Concat(0), flat, Type(terms[0].dtype, (sum(x.size for x in terms),)))
     summed = graph.alias(packed, *routines.call(link.add_in_place, [packed], Type(BOOL, ())))

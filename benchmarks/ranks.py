@@ -1,0 +1,122 @@
+"""Two one-thread MPI ranks against one, on the 784-256-10 MLP with a batch of 1,024.
+
+Also measures what the ranks exchange in a step, and how long a collective takes.
+"""
+
+import json
+import math
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+import numpy as np
+
+import trainops
+from benchmarks.harness import format_seconds
+from trainops.distributed.link import Link
+from trainops.dtypes import Array
+
+_ROWS = 16_384
+_STEPS = 100
+_REPEATS = 5
+
+
+def _spec(folder: Path) -> trainops.Spec:
+    return trainops.load_spec(
+        {
+            "variables": {
+                "w1": {"shape": [784, 256], "init": "he_normal"},
+                "b1": {"shape": [256]},
+                "w2": {"shape": [256, 10], "init": "glorot_uniform"},
+                "b2": {"shape": [10]},
+            },
+            "feeds": {name: {"file": str(folder / f"{name}.npy")} for name in "xy"},
+            "batch": {"feeds": ["x", "y"], "size": 1024, "shuffle": True},
+            "ops": {
+                "loss": "Mean(SparseSoftmaxCrossEntropyWithLogits(Relu(x @ w1 + b1) @ w2 + b2, y))",
+                "train": {"op": "Minimize", "loss": "loss", "optimizer": "Adam", "lr": 1e-3},
+            },
+            "outputs": ["loss"],
+        }
+    )
+
+
+def _allreduce_seconds(link: Link, count: int) -> float:
+    terms, seconds = np.zeros(count, np.float32), []
+    for _ in range(500):
+        start = time.perf_counter()
+        link.add_in_place(terms)
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds)
+
+
+def _work(folder: Path) -> None:
+    """What each rank runs. Rank 0 prints its measurements as JSON."""
+    link, out = Link(), folder / "records.jsonl"
+    options = {"threads": 1, "distributed": link.size > 1, "out": out}
+    seconds = [trainops.train(_spec(folder), n=_STEPS, **options).seconds / _STEPS for _ in range(_REPEATS)]
+    found = {"seconds": seconds}
+    if link.rank == 0:
+        found["loss"] = json.loads(out.read_text().splitlines()[-1])["loss"]
+    if link.size > 1:
+        sent, add_in_place = [], Link.add_in_place
+
+        def counted(self: Link, terms: Array) -> list[Array]:
+            sent.append(terms.nbytes)
+            return add_in_place(self, terms)
+
+        Link.add_in_place = counted
+        trainops.train(_spec(folder), n=1, **options)
+        Link.add_in_place = add_in_place
+        latency, whole = (_allreduce_seconds(link, count) for count in (1, sum(sent) // 4))
+        found |= {"sent": sent, "latency": latency, "allreduce": whole}
+    if link.rank == 0:
+        click.echo(json.dumps(found))
+
+
+def _launch(ranks: int, folder: str) -> dict:
+    mpiexec = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    if mpiexec is None:
+        raise SystemExit("this needs mpiexec; 'pip install mpich' gives one")
+    command = [mpiexec, "-n", str(ranks), sys.executable, "-m", "benchmarks.ranks", "--worker", folder]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, cwd=Path(__file__).parent.parent)
+    return json.loads(done.stdout)
+
+
+@click.command(help=__doc__)
+@click.option("--rounds", default=3, show_default=True, help="Fresh launches of each, in turn.")
+@click.option("--worker", type=Path, hidden=True)
+def main(rounds: int, worker: Path | None) -> None:
+    if worker:
+        _work(worker)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        x = np.random.default_rng(0).standard_normal((_ROWS, 784), np.float32)
+        np.save(f"{folder}/x.npy", x)
+        np.save(f"{folder}/y.npy", x[:, :10].argmax(1))
+        one, two = zip(*((_launch(1, folder), _launch(2, folder)) for _ in range(rounds)), strict=True)
+    if not math.isclose(one[0]["loss"], two[0]["loss"], rel_tol=1e-3):
+        raise SystemExit(f"one rank reached a loss of {one[0]['loss']}, but two {two[0]['loss']}")
+    alone, shared = (statistics.median(s for each in runs for s in each["seconds"]) for runs in (one, two))
+    latency, whole = (statistics.median(each[key] for each in two) for key in ("latency", "allreduce"))
+    rows = {
+        "a step on one rank": format_seconds(alone),
+        "a step on two ranks": format_seconds(shared),
+        "speed-up": f"{alone / shared:.2f}",
+        "summed in a step": f"{sum(two[0]['sent']):,} bytes in {len(two[0]['sent'])} allreduce",
+        "an allreduce of those bytes": format_seconds(whole),
+        "an allreduce of one number": format_seconds(latency),
+    }
+    click.echo("| measured | median |\n|---|--:|")
+    for name, value in rows.items():
+        click.echo(f"| {name} | {value} |")
+
+
+if __name__ == "__main__":
+    main()

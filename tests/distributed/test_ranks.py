@@ -1,0 +1,156 @@
+"""Two and three real ranks against one process."""
+
+from contextlib import chdir
+
+import numpy as np
+import pytest
+
+from tests.distributed.models import MODELS, write_models
+from tests.distributed.support import needs_mpi, run_on_ranks
+from tests.runner.support import COUNTER, records, run_n, same_bytes, saved_steps, tensors, write_spec
+
+pytestmark = needs_mpi
+
+# Only the last rank has the bad row, in step 3.
+LOOKUP = """
+variables: {table: [10, 20, 30], total: 0}
+feeds: {id: [0, 0, 0, 1, 1, 1, 2, 2, 7], x: [1, 1, 1, 1, 1, 1, 1, 1, -1.0]}
+batch: {feeds: [id, x], size: 3}
+ops: {add: "AssignAddVariableOp(total, Sum(table[id]))"}
+outputs: [total]
+"""
+HALF = """
+dtype: bfloat16
+variables: {w: [0, 0]}
+feeds: {x: [[1, 2], [3, 4], [5, 6], [7, 8.0]]}
+batch: {feeds: [x], size: 4}
+ops: {add: "AssignAddVariableOp(w, Sum(x, 0))"}
+outputs: {w: w, rows: x * 2}
+"""
+HARMLESS = "lookup.yaml -n 5 --set ops.add=AssignAddVariableOp(total,Sum(x))"
+
+COMMANDS = {
+    **{name: f"{name}.yaml -n 7 --save {name}.h5" for name in MODELS},
+    "native": "embedding.yaml -n 7 --engine native --save native.h5",
+    "first part": "dense.yaml -n 4 --checkpoint-dir parts --fetch logits",
+    "second part": "dense.yaml --until 7 --checkpoint-dir parts --save-every 2 --every 3",
+    "from one process": "dense.yaml --until 7 --restore one.h5 --save continued.h5",
+    "half": "half.yaml",
+    "no batch": "counter.yaml -n 2",
+    "bad index": "lookup.yaml -n 5 --checkpoint-dir failed --out failed.h5",
+    "nan stop": f"{HARMLESS} --fetch Sum(Sqrt(x)) --save nan.h5",
+    "nan in a maximum": f"{HARMLESS} --fetch Max(Sqrt(x))",
+    # No collective follows this NaN in its step, so the other ranks finish that step and record it.
+    "nan trace": f"{HARMLESS} --fetch Size(Sqrt(x)) --nan trace --save nan.h5",
+    "spec missing": ["dense.yaml", "absent.yaml"],
+    "data missing": ["half.yaml", "dense.yaml --data absent.npz"],
+    "bad target": "dense.yaml --save absent/a.h5",
+    "another job": ["half.yaml -n 2", "half.yaml -n 3"],
+    "cuda": "dense.yaml --engine cuda",
+}
+
+
+@pytest.fixture(scope="module", params=[2, 3])
+def launch(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    with chdir(folder):
+        write_models()
+        for name, text in (("lookup", LOOKUP), ("half", HALF), ("counter", COUNTER)):
+            write_spec(f"{name}.yaml", text)
+        run_n("dense.yaml -n 2 --save one.h5")
+    return folder, run_on_ranks(request.param, COMMANDS, folder)
+
+
+@pytest.fixture
+def ranks(launch, monkeypatch):
+    """Gives what rank 0 wrote for a command, once all are known to have one status, and the rest silent."""
+    folder, results = launch
+    monkeypatch.chdir(folder)
+
+    def lead(name, status=0):
+        (own_status, stdout, stderr), *others = results[name]
+        assert own_status == status, stderr
+        assert others == [[status, "", ""]] * len(others)
+        return records(stdout), stderr
+
+    lead.last = len(results["half"]) - 1
+    return lead
+
+
+def assert_close(found, expected):
+    assert found.keys() == expected.keys()
+    for key in expected.keys() - {"_trainops/spec", "_trainops/position"}:
+        assert np.shape(found[key]) == np.shape(expected[key])
+        np.testing.assert_allclose(found[key], expected[key], rtol=1e-10, atol=1e-13, err_msg=key)
+
+
+@pytest.mark.parametrize(
+    ("command", "model", "saved"),
+    [
+        *((name, name, f"{name}.h5") for name in MODELS),
+        ("native", "embedding", "native.h5"),
+    ],
+)
+def test_records_and_checkpoints_are_those_of_one_process(ranks, command, model, saved):
+    found, stderr = ranks(command)
+    alone = run_n(f"{model}.yaml -n 7 --save alone.h5")
+    for record, expected in zip(found, records(alone.stdout), strict=True):
+        assert_close(record, expected)
+    assert_close(tensors(saved), tensors("alone.h5"))
+    assert stderr == alone.stderr.replace("alone.h5", saved)
+
+
+def test_splitting_and_watching_change_no_bits(ranks):
+    ranks("second part")
+    assert saved_steps("parts") == [4, 6, 7]
+    assert same_bytes("parts/step-000000007.h5", "dense.h5")
+
+
+def test_a_checkpoint_resumes_on_another_number_of_ranks(ranks):
+    ranks("from one process")
+    run_n("dense.yaml --until 7 --restore parts/step-000000004.h5 --save back.h5")
+    run_n("dense.yaml --until 7 --save alone.h5")
+    for path in ("continued.h5", "back.h5"):
+        assert_close(tensors(path), tensors("alone.h5"))
+
+
+def test_a_half_type(ranks):
+    assert ranks("half")[0] == [{"step": 1, "w": [16, 20], "rows": [[2, 4], [6, 8], [10, 12], [14, 16]]}]
+
+
+def test_without_a_batch_there_is_nothing_to_share(ranks):
+    found, stderr = ranks("no batch")
+    assert found[-1] == {"step": 2, "total": 3}
+    assert "nothing to share" in stderr
+
+
+def test_a_failure_on_one_rank_keeps_the_steps_before_it(ranks):
+    stderr = ranks("bad index", status=1)[1]
+    assert "error: step 3: lookup.yaml:5: 'add'" in stderr
+    assert stderr.endswith(f"index 7 is not in [0, 3) (on rank {ranks.last})\n")
+    assert tensors("failed.h5")["total"].tolist() == [30, 90]
+    assert saved_steps("failed") == [2]
+
+
+@pytest.mark.parametrize(("command", "kept"), [("nan stop", 3), ("nan in a maximum", 3), ("nan trace", 2)])
+def test_a_nan_on_one_rank_stops_all(ranks, launch, command, kept):
+    found, stderr = ranks(command, status=3)
+    assert stderr.startswith("error: step 3: ")
+    assert len(found) == kept
+    assert not (launch[0] / "nan.h5").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("spec missing", "(on rank 1)"),
+        ("data missing", "feed 'x': absent.npz: no such file"),
+        ("bad target", "absent does not exist\n"),
+        ("another job", "rank 1 has another spec, command"),
+        ("cuda", "not on cuda\n"),
+    ],
+)
+def test_a_failure_before_step_1_ends_all(ranks, command, message):
+    found, stderr = ranks(command, status=2)
+    assert message in stderr
+    assert found == []
