@@ -9,7 +9,7 @@ import pytest
 
 from tests.distributed.support import launched, needs_mpi
 from tests.runner.conftest import folder  # noqa: F401
-from tests.runner.support import COMMAND, run_n, saved_steps, step_of, tensors, wait_for, write_spec
+from tests.runner.support import COMMAND, Job, run_n, saved_steps, step_of, tensors, wait_for, write_spec
 
 SHARED_COUNTER = """
 variables: {total: {init: 0, dtype: int64}}
@@ -60,7 +60,7 @@ def test_independent_tasks_keep_their_own_outputs(monkeypatch):
 
 @pytest.mark.parametrize("flags", ["--save a.h5", "--out a.csv", "--checkpoint-dir run"])
 def test_a_task_does_not_overwrite_a_sibling_that_has_already_finished(monkeypatch, flags):
-    run_n(f"counter.yaml {flags}")
+    assert Job(f"counter.yaml {flags}").wait() == 0
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
     assert "was written by another task" in run_n(f"counter.yaml {flags}", status=2).stderr
     for folder_name, _, names in os.walk("."):

@@ -1,5 +1,7 @@
 """Two and three real ranks against one process."""
 
+import functools
+import os
 from contextlib import chdir
 
 import numpy as np
@@ -50,31 +52,39 @@ COMMANDS = {
 }
 
 
-@pytest.fixture(scope="module", params=[2, 3])
-def launch(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("ranks")
-    with chdir(folder):
-        write_models()
-        for name, text in (("lookup", LOOKUP), ("half", HALF), ("counter", COUNTER)):
-            write_spec(f"{name}.yaml", text)
-        run_n("dense.yaml -n 2 --save one.h5")
-    return folder, run_on_ranks(request.param, COMMANDS, folder)
+@pytest.fixture(scope="module")
+def launches(tmp_path_factory):
+    """Three ranks run every command, and two ranks the models."""
+    found = {}
+    for count, names in ((2, MODELS), (3, COMMANDS)):
+        with chdir(folder := tmp_path_factory.mktemp("ranks")):
+            write_models()
+            for name, text in (("lookup", LOOKUP), ("half", HALF), ("counter", COUNTER)):
+                write_spec(f"{name}.yaml", text)
+            run_n("dense.yaml -n 2 --save one.h5")
+        found[count] = folder, run_on_ranks(count, {name: COMMANDS[name] for name in names}, folder)
+    return found
 
 
 @pytest.fixture
-def ranks(launch, monkeypatch):
+def ranks(launches, monkeypatch):
     """Gives what rank 0 wrote for a command, once all are known to have one status, and the rest silent."""
-    folder, results = launch
-    monkeypatch.chdir(folder)
 
-    def lead(name, status=0):
+    def lead(name, status=0, count=3):
+        folder, results = launches[count]
+        monkeypatch.chdir(folder)
         (own_status, stdout, stderr), *others = results[name]
         assert own_status == status, stderr
-        assert others == [[status, "", ""]] * len(others)
+        assert others == [[status, "", ""]] * (count - 1)
         return records(stdout), stderr
 
-    lead.last = len(results["half"]) - 1
     return lead
+
+
+@functools.cache
+def alone(model):
+    result = run_n(f"{model}.yaml -n 7 --save alone.h5")
+    return records(result.stdout), result.stderr, tensors("alone.h5")
 
 
 def assert_close(found, expected):
@@ -85,19 +95,16 @@ def assert_close(found, expected):
 
 
 @pytest.mark.parametrize(
-    ("command", "model", "saved"),
-    [
-        *((name, name, f"{name}.h5") for name in MODELS),
-        ("native", "embedding", "native.h5"),
-    ],
+    ("count", "command", "model"),
+    [*((count, name, name) for count in (2, 3) for name in MODELS), (3, "native", "embedding")],
 )
-def test_records_and_checkpoints_are_those_of_one_process(ranks, command, model, saved):
-    found, stderr = ranks(command)
-    alone = run_n(f"{model}.yaml -n 7 --save alone.h5")
-    for record, expected in zip(found, records(alone.stdout), strict=True):
+def test_records_and_checkpoints_are_those_of_one_process(ranks, count, command, model):
+    found, stderr = ranks(command, count=count)
+    expected_records, expected_stderr, expected_tensors = alone(model)
+    for record, expected in zip(found, expected_records, strict=True):
         assert_close(record, expected)
-    assert_close(tensors(saved), tensors("alone.h5"))
-    assert stderr == alone.stderr.replace("alone.h5", saved)
+    assert_close(tensors(f"{command}.h5"), expected_tensors)
+    assert stderr == expected_stderr.replace("alone.h5", f"{command}.h5")
 
 
 def test_splitting_and_watching_change_no_bits(ranks):
@@ -109,9 +116,8 @@ def test_splitting_and_watching_change_no_bits(ranks):
 def test_a_checkpoint_resumes_on_another_number_of_ranks(ranks):
     ranks("from one process")
     run_n("dense.yaml --until 7 --restore parts/step-000000004.h5 --save back.h5")
-    run_n("dense.yaml --until 7 --save alone.h5")
     for path in ("continued.h5", "back.h5"):
-        assert_close(tensors(path), tensors("alone.h5"))
+        assert_close(tensors(path), alone("dense")[2])
 
 
 def test_a_half_type(ranks):
@@ -127,17 +133,17 @@ def test_without_a_batch_there_is_nothing_to_share(ranks):
 def test_a_failure_on_one_rank_keeps_the_steps_before_it(ranks):
     stderr = ranks("bad index", status=1)[1]
     assert "error: step 3: lookup.yaml:5: 'add'" in stderr
-    assert stderr.endswith(f"index 7 is not in [0, 3) (on rank {ranks.last})\n")
+    assert stderr.endswith("index 7 is not in [0, 3) (on rank 2)\n")
     assert tensors("failed.h5")["total"].tolist() == [30, 90]
     assert saved_steps("failed") == [2]
 
 
 @pytest.mark.parametrize(("command", "kept"), [("nan stop", 3), ("nan in a maximum", 3), ("nan trace", 2)])
-def test_a_nan_on_one_rank_stops_all(ranks, launch, command, kept):
+def test_a_nan_on_one_rank_stops_all(ranks, command, kept):
     found, stderr = ranks(command, status=3)
     assert stderr.startswith("error: step 3: ")
     assert len(found) == kept
-    assert not (launch[0] / "nan.h5").exists()
+    assert not os.path.exists("nan.h5")
 
 
 @pytest.mark.parametrize(

@@ -24,17 +24,17 @@ def warn_of_siblings() -> None:
         log.warning("this is one of %d tasks, and it runs alone; to share one job, add --distributed", count)
 
 
-def refuse_siblings_work(places: Iterable[Path | None]) -> None:
-    """Claims keep running tasks apart. This is for a sibling so quick that it has already finished."""
-    if task_count() == 1:
-        return
-    now = logging.makeLogRecord({})
-    started = now.created - now.relativeCreated / 1000
-    for place in {path.absolute() for path in places if path} - _own_places:
-        for file in place.glob("step-*.h5") if os.path.isdir(place) else [place]:
-            if os.path.isfile(file) and os.path.getmtime(file) > started:
-                raise InputError(
-                    f"{file} was written by another task after this one started. "
-                    "Add --distributed, or give each task outputs of its own."
-                )
-        _own_places.add(place)
+def take_places(places: Iterable[Path | None], *, shared: bool) -> None:
+    """Refuse the outputs of a sibling so quick that it has finished, and no longer holds a claim on them."""
+    new = {path.absolute() for path in places if path} - _own_places
+    if not shared and task_count() > 1:
+        now = logging.makeLogRecord({})
+        started = now.created - now.relativeCreated / 1000
+        for place in new:
+            for file in place.glob("step-*.h5") if os.path.isdir(place) else [place]:
+                if os.path.isfile(file) and os.path.getmtime(file) > started:
+                    raise InputError(
+                        f"{file} was written by another task after this one started. "
+                        "Add --distributed, or give each task outputs of its own."
+                    )
+    _own_places.update(new)

@@ -67,12 +67,7 @@ def train(
                 spec = spec() if callable(spec) else spec
                 if epochs is not None and spec.batch is None:
                     raise InputError(f"--epochs needs a 'batch' in {spec.label}")
-                refuse_overwrites(spec, {"--save": places.save, "--out": places.out}, start)
-                if not distributed:
-                    launch.warn_of_siblings()
-                targets = Targets(places if team.leads else Places(), resources)
-                if not distributed:
-                    launch.refuse_siblings_work([places.save, places.checkpoint_dir, places.out])
+                targets = _claim(spec, places if team.leads else Places(), start, resources, distributed)
                 checkpoint = _starting_point(spec, targets, start, resources) if team.leads else None
             # The lead's choice holds for all, since a directory's newest checkpoint can change.
             chosen = team.exchange(checkpoint and str(checkpoint.path))[0]
@@ -94,9 +89,8 @@ def train(
                     targets.file = None
             if profile:
                 session.stepper.program.start_timing()
-            outcome = Loop(session, targets, signals, cadence, progress if team.leads else None).run(
-                last, every
-            )
+            loop = Loop(session, targets, signals, cadence, progress if team.leads else None)
+            outcome = loop.run(last, every)
             outcome.profile = session.profile() if profile and team.leads else {}
             return outcome
     except Stopped as stopped:
@@ -119,6 +113,15 @@ def _cadence(places: Places, save_every: int | str | None) -> Cadence:
     if not (places.checkpoint_dir or places.save):
         raise InputError("--save-every needs --checkpoint-dir or --save")
     return Cadence.parse(save_every)
+
+
+def _claim(spec: Spec, places: Places, restore: Path | None, resources: ExitStack, shared: bool) -> Targets:
+    refuse_overwrites(spec, {"--save": places.save, "--out": places.out}, restore)
+    if not shared:
+        launch.warn_of_siblings()
+    targets = Targets(places, resources)
+    launch.take_places([places.save, places.checkpoint_dir, places.out], shared=shared)
+    return targets
 
 
 def _starting_point(
