@@ -23,6 +23,7 @@ def follow(page, folder, *, exact, programs=Path(sys.executable).parent):
     What a command prints must be what the page shows, where `...` stands for any lines. Unless `exact`,
     any float matches any other. A command must fail if, and only if, the page shows an error.
     """
+    assert Path(programs, "trainops").exists()
     environment = {**os.environ, "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
     for text in blocks(page, "yaml"):
         if named := re.match(r"# (\w+\.yaml)\n", text):

@@ -1,5 +1,6 @@
 """Ops run from top to bottom, and `when` skips them."""
 
+import h5py
 import numpy as np
 import pytest
 
@@ -133,3 +134,26 @@ def test_recorded_gradients_in_fours_drive_adam_on_a_foreign_checkpoint(engine):
             m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
             w = w - 0.1 * np.sqrt(1 - 0.999**t) / (1 - 0.9**t) * m / (np.sqrt(v) + 1e-8)
         assert record == {"w": pytest.approx(w, rel=1e-5), "t": t}
+
+
+def test_softmax_regression_on_an_hdf5_file_of_bytes(engine):
+    with h5py.File("digits.h5", "w") as file:
+        file["images"], file["labels"] = np.uint8([[16, 0], [0, 16]] * 3), np.uint8([0, 1] * 3)
+    spec = """
+        variables:
+          w: {shape: [2, 2]}
+          b: {shape: [2]}
+        feeds:
+          lr: 1e-2
+          x: {key: images}
+          y: {key: labels}
+        batch: {file: digits.h5, feeds: [x, y], size: 32, shuffle: true}
+        ops:
+          logits: (x / 16) @ w + b
+          loss: Mean(SparseSoftmaxCrossEntropyWithLogits(logits, y))
+          train: {op: Minimize, loss: loss, optimizer: Adam, lr: lr, var_list: [w]}
+        outputs: [loss]
+    """
+    # Adam's first step moves each weight by lr, which parts the two logits by twice that.
+    losses = [record["loss"] for record in values(spec, 2, engine=engine)]
+    assert losses == pytest.approx([np.log(2), np.log1p(np.exp(-0.02))], rel=1e-6)
