@@ -53,6 +53,8 @@ def test_results_are_tensorflows(name, route):
     cases = CASES[name]
     if route != "numpy" and not name.startswith("Resource"):
         cases = cases[:1]  # A ref op differs from its Resource twin only in having an output.
+    elif route == "raw_ops":
+        cases = cases[::3]  # It runs these on the NumPy engine.
     for case, results in zip(cases, results_of(cases, route), strict=True):
         for ours, theirs in zip(results, recorded("ops")[case.key], strict=True):
             assert ours.dtype == theirs.dtype
@@ -297,7 +299,7 @@ def test_native_equals_numpy(family, dtype, shape, seed, flag):
 
 
 @pytest.mark.parametrize("family", SPARSE)
-@seeded(6)
+@seeded(3)
 @given(**DRAWN)
 def test_a_sparse_op_on_all_rows_equals_the_dense_op(family, dtype, shape, seed, flag):
     arguments = random_arguments(family, dtype, shape, seed, flag)

@@ -1,14 +1,21 @@
 """Whatever an op is given, it works or raises InputError."""
 
 import contextlib
+from random import Random
 
 import numpy as np
 import pytest
 
-from tests.ops.support import CASES, arguments_at, evaluate, start, variables_of
+from tests.ops.support import CASES, arguments_at, evaluate, module_of, start, variables_of
 from tests.reference.case import Case
 from trainops import InputError, RunError, raw_ops
+from trainops.dtypes import DType
+from trainops.graph.nodes import Tensor
 from trainops.ops import OPS
+from trainops.ops.registry import REQUIRED
+from trainops.ops.values import Dims, Ints
+
+TRIES = 12
 
 ODD = [
     *(np.zeros(0), np.ones((2, 1, 1, 1, 3)), np.array([True, False]), np.array(1j), np.ones(4, "uint8")),
@@ -36,6 +43,35 @@ def test_each_argument(case):
             odd = odd.copy() if isinstance(odd, np.ndarray) else odd
             with contextlib.suppress(InputError):
                 getattr(raw_ops, case.op)(**arguments_at(case, 0, variables_of(case)) | {name: odd})
+
+
+def plausible(kind, name, random):
+    """A value of the right kind for an argument, with little regard for the other arguments."""
+    rank = random.choice([0, 1, 1, 2, 4, 4, 5])
+    array = np.ones(random.choices([2, 2, 2, 1, 0], k=rank), random.choice(["float32", "float32", "int32"]))
+    by_kind = {
+        list[Tensor]: [[array], [array, array], [array, np.ones(2)]],
+        Ints: [[1] * rank, [2] * rank, [-1], [[1, 1], [0, 2]]],
+        Dims: [[2] * rank, [1] * rank, [-1]],
+        int: [-1, 0, 1, 2],
+        float: [-1.0, 0.0, 0.5],
+        bool: [False, True],
+        str: ["SAME", "VALID", "EXPLICIT"] if name == "padding" else ["REFLECT", "NCHW", "x"],
+        DType: ["int32", "float32", "bool"],
+    }
+    return random.choice(by_kind.get(kind, [array]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "name", [x for x in raw_ops.__all__ if x not in CASES and module_of(x) != "randomness"]
+)
+def test_ops_that_have_no_case(name):
+    random = Random(name)
+    for _ in range(TRIES):
+        chosen = [x for x in OPS[name].parameters.values() if x.default is REQUIRED or random.random() < 0.2]
+        with contextlib.suppress(InputError):
+            getattr(raw_ops, name)(**{x.name: plausible(x.kind, x.name, random) for x in chosen})
 
 
 @pytest.mark.filterwarnings("error")

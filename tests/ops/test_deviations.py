@@ -19,6 +19,8 @@ from tests.ops.support import evaluate, on_both_engines, start, variable
         ("Mean(pixels > 0)", np.array(0.5)),
         ("Cast(wild, int8)", np.array([127, -128, 0], "int8")),
         ("ArgMax(wild)", np.array(2)),
+        ("TopKV2(wild, 2).indices", np.array([2, 0], "int32")),
+        ("Sum(MaxPool(Reshape(wild, [1, 1, 3, 1]), [1, 3], 1, 'VALID'))", np.array(np.nan)),
         ("Erf(wild)", np.array([1, -1, np.nan])),
         ("LeakyRelu(Cast(-1, float64))", np.array(-0.2)),
         ("Sum(halves)", np.array(4096, "float16")),

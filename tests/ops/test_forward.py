@@ -10,23 +10,17 @@ from tests.reference.case import F32, recorded
 from trainops import InputError
 from trainops.ops import OPS
 
-FOR_IMPORTED_GRAPHS = [
-    "backprop",
-    "batch_norm",
-    "bookkeeping",
-    "images",
-    "products",
-    "sampling",
-    "stitching",
-    "volumes",
-]
+FOR_IMPORTED_GRAPHS = (
+    "backprop batch_norm bookkeeping coordinate_lists images products special stitching volumes"
+)
 # Ops that one recorded call cannot judge, by module or name, and the tests that do.
 ELSEWHERE = {
     "accumulators": "ops/test_accumulators.py",
     "optimizers": "ops/test_optimizers.py",
     "randomness": "ops/test_randomness.py",
     "Dropout": "ops/test_randomness.py",
-    **dict.fromkeys(FOR_IMPORTED_GRAPHS, "tfimport"),
+    "sampling": "tfimport/test_sampling.py",
+    **dict.fromkeys(FOR_IMPORTED_GRAPHS.split(), "tfimport/test_ops.py"),
 }
 NAMES = [name for name in CASES if module_of(name) != "apply"]
 
@@ -71,6 +65,10 @@ def test_results_are_tensorflows(name, route):
 ALIKE = {name for name in NAMES if module_of(name) == "arithmetic"} - {"Exp", "Div", "AddN", "Select", "Cast"}
 
 
+# The engines run the same plan, so only a sample is compiled.
+COMPILED = {tuple(OPS[name].parameters)[:1]: name for name in NAMES if name not in ALIKE}.values()
+
+
 class Ragged(Writer):
     """Gives each tensor a first axis whose length only the step knows, with spare rows behind it."""
 
@@ -96,5 +94,5 @@ def test_lengths_that_depend_on_the_data(name):
             worked.append(case)
         except InputError as error:
             assert "depends on the data" in str(error) or "?" in str(error), case
-    for case in worked[:1]:
+    for case in worked[: name in COMPILED]:
         check(case, *through_spec([case], "native", Ragged))

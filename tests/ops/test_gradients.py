@@ -1,5 +1,7 @@
 """First and second derivatives against central differences in float64."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -76,13 +78,15 @@ BY_NAME = {"ReadVariableOp", "ResourceGather", "StopGradient", "Switch", "Unique
 NAMES = [name for name, cases in CASES.items() if any(map(has_gradient, cases)) and name not in BY_NAME]
 
 
-@on_both_engines
-@pytest.mark.parametrize("name", NAMES)
+# The engines run the same graph, so only a sample is compiled: here one op of each signature.
+COMPILED = {tuple(OPS[name].parameters): name for name in NAMES}.values()
+
+
+@pytest.mark.parametrize(("name", "engine"), [*product(NAMES, ["numpy"]), *product(COMPILED, ["native"])])
 def test_op(name, engine):
     cases = [x for x in CASES[name] if x.smooth and has_gradient(x) and F64 in [a.dtype for a in x.arrays]]
     assert cases, "an op from floats to floats needs a smooth float64 case"
     probe, checks = Probe(), []
-    # Both engines run the same graph, so the one that compiles takes a sample.
     for case in cases if engine == "numpy" else cases[:1]:
         earlier = set(probe.directions)
         results = zip(probe.call(case), recorded("ops")[case.key], strict=False)

@@ -13,7 +13,7 @@ from trainops.errors import InputError
 from trainops.graph import layout, routines
 from trainops.graph.alerts import require
 from trainops.graph.builder import Type, current
-from trainops.graph.elementwise import full_like, literal
+from trainops.graph.elementwise import full_like, literal, widened
 from trainops.graph.nodes import Dim, Shape, State, Tensor, bound, show
 from trainops.graph.rows import Rows, as_integers, checked, flatten, gather, segment_sum, take
 from trainops.ops.registry import op
@@ -203,6 +203,8 @@ def GatherNd(params: Tensor, indices: Tensor, bad_indices_policy: str = "") -> T
 @op()
 def ScatterNd(indices: Tensor, updates: Tensor, shape: Dims, bad_indices_policy: str = "") -> Tensor:
     """Zeros with `updates` added at coordinates: the inverse of GatherNd."""
+    if updates.dtype == BOOL:
+        return ScatterNd(indices, widened(updates), shape, bad_indices_policy) > 0
     at = Coordinates(valid_shape(shape), indices, bad_indices_policy)
     return layout.reshape(segment_sum(at.rows(updates), at.height), shape)
 
