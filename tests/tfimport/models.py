@@ -261,10 +261,10 @@ def embeddings(rng):
     ids, y = data(rng, "ids", 2, dtype="int64", below=11), data(rng, "y", 1, dtype="int64", below=7)
     table = tf.get_variable("table", [11, 3], partitioner=tf.fixed_size_partitioner(2))
     bags, out, bias = weights(rng, "bags", 11, 3), weights(rng, "out", 7, 3), weights(rng, "bias", 7)
-    places = np.argwhere(np.ones((ROWS, 2)))
-    sparse = tf.SparseTensor(places, tf.reshape(ids[0], [-1]), [ROWS, 2])
+    places = tf.where(ids[0] > 4)
+    sparse = tf.SparseTensor(places, tf.gather_nd(ids[0], places), tf.shape(ids[0], out_type=tf.int64))
     h = tf.reduce_sum(tf.nn.embedding_lookup(table, ids[0]), 1)
-    h += tf.nn.embedding_lookup_sparse(bags, sparse, None, combiner="mean")
+    h += tf.nn.safe_embedding_lookup_sparse(bags, sparse)
     sampled = tf.nn.log_uniform_candidate_sampler(y[0], 1, 3, True, 7, name="sampler")
     terms = [
         loss(out, bias, y[0], h, 3, 7, 1, sampled) for loss in (tf.nn.nce_loss, tf.nn.sampled_softmax_loss)
@@ -304,19 +304,6 @@ def races(rng):
     return Case([mixed], [mixed], saver=tf.train.Saver({"first": a, "b": b}))
 
 
-@model("ref")
-def toggle(rng):
-    """A branch changes the variable that chose it, and an update's result is the variable itself."""
-    flag, total = tf.get_variable("flag", initializer=True), tf.get_variable("total", initializer=1.0)
-
-    def branch(new_flag, amount):
-        with tf.control_dependencies([tf.assign(flag, new_flag)]):
-            return tf.assign_add(total, amount) * amount
-
-    result = tf.cond(tf.identity(flag), lambda: branch(False, 2.0), lambda: branch(True, 100.0))
-    return Case([result], [result])
-
-
 @model("v2")
 def keras(rng):
     """An unrolled recurrent layer, attention and Keras's own optimizer."""
@@ -351,4 +338,11 @@ def unsupported(rng):
         tf.assign_add(w, [1.0, 1.0], name="after_writing")
     with tf.control_dependencies([tf.assert_less(w, 100.0), tf.print(w)]):
         tf.assign_add(w, [60.0, 60.0], name="checked")
+    flag = tf.get_variable("flag", initializer=True)
+
+    def branch(new_flag, amount):
+        with tf.control_dependencies([tf.assign(flag, new_flag)]):
+            return tf.assign_add(w, tf.fill([2], amount))
+
+    tf.cond(tf.identity(flag), lambda: branch(False, 1.0), lambda: branch(True, 10.0), name="toggle")
     return Case([], [piped])

@@ -85,6 +85,8 @@ def _images():
         yield Case("MirrorPadGrad", input=draw(5, 8), paddings=[[2, 0], [1, 3]], mode=mode)
     yield Case("SpaceToBatchND", input=x, block_shape=[2, 3], paddings=[[1, 0], [1, 1]])
     yield Case("BatchToSpaceND", input=f32(12, 2, 3, 2), block_shape=[2, 3], crops=[[1, 0], [1, 2]])
+    yield Case("SpaceToDepth", input=f32(2, 4, 6, 2), block_size=2)
+    yield Case("DepthToSpace", input=f32(2, 2, 3, 8), block_size=2)
     yield Case("LRN", input=f32(1, 2, 2, 7), depth_radius=2, bias=2.0, alpha=0.25, beta=0.75)
     ones = np.ones((1, 1, 1, 1), F32)
     yield Case("LRNGrad", input_grads=ones * 3, input_image=ones, output_image=ones / 2, bias=3.0)
@@ -126,8 +128,31 @@ def _stitching():
     yield Case("ComputeAccidentalHits", num_true=2, **classes)
 
 
-CASES = [
-    case
-    for cases in (_activations, _windows, _volumes, _batch_norm, _images, _indices, _stitching)
-    for case in cases()
-]
+def _coordinate_lists():
+    indices, values = np.array([[3, 1], [0, 2], [3, 0]]), draw(3)
+    yield Case("SparseReshape", input_indices=indices, input_shape=[4, 3], new_shape=[2, -1, 2])
+    yield Case(
+        "SparseFillEmptyRows", indices=indices, values=values, dense_shape=[5, 3], default_value=draw()
+    )
+    matrix = {"a_indices": indices, "a_values": values, "a_shape": [4, 3]}
+    yield Case("SparseTensorDenseMatMul", b=draw(3, 2), **matrix)
+    yield Case("SparseTensorDenseMatMul", b=draw(2, 4), adjoint_a=True, adjoint_b=True, **matrix)
+
+
+def _maths():
+    yield Case("Erfc", x=f32(9, low=-5, high=5))
+    yield Case("Xdivy", x=np.array([0, 0, 0, 3.0]), y=np.array([0, np.nan, 2, 2]))
+
+
+_GROUPS = (
+    _activations,
+    _windows,
+    _volumes,
+    _batch_norm,
+    _images,
+    _indices,
+    _stitching,
+    _coordinate_lists,
+    _maths,
+)
+CASES = [case for group in _GROUPS for case in group()]

@@ -1,5 +1,7 @@
 """The ops that were added for imported graphs, against TensorFlow's answers."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,16 @@ from tests.tfimport.recordings import RECORDED
 from trainops import raw_ops
 from trainops.ops import OPS
 
-MODULES = ("backprop", "batch_norm", "bookkeeping", "images", "products", "stitching", "volumes")
+MODULES = (
+    "backprop",
+    "batch_norm",
+    "bookkeeping",
+    "images",
+    "special",
+    "stitching",
+    "coordinate_lists",
+    "volumes",
+)
 ANSWERS = dict(np.load(RECORDED / "ops.npz"))
 
 
@@ -32,6 +43,13 @@ def test_gives_what_tensorflow_gives(case):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=rounding * np.abs(theirs).max(initial=0))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_erfc_keeps_its_digits_far_out(dtype):
+    x = np.arange(-3, 9, 0.125).astype(dtype)
+    expected = [math.erfc(each) for each in x]
+    np.testing.assert_allclose(raw_ops.Erfc(x), expected, rtol=32 * np.finfo(dtype).eps)
+
+
 def value_of(expression, **variables):
     declared = {
         name: {"init": np.array(value, float), "dtype": "float64"} for name, value in variables.items()
@@ -45,6 +63,8 @@ def test_the_new_ops_have_gradients_of_their_own():
     assert value_of("Gradient(Cumprod(x), x)", x=[2, 3, 4]) == [16, 10, 6]
     assert value_of("Gradient(DynamicStitch([[1, 0, 1]], [x]) * [2, 3], x)", x=[5, 6, 7]) == [0, 2, 3]
     assert value_of("Gradient(DynamicPartition(x, [1, 0, 1], 2)[1] * 2, x)", x=[5, 6, 7]) == [2, 0, 2]
+    assert value_of("Gradient(Erfc(x), x)", x=0) == pytest.approx(-2 / math.sqrt(math.pi))
+    assert value_of("Gradient(Xdivy(x, 4), x)", x=[0, 1]) == [0.25, 0.25]
     assert value_of("Gradient(ReluGrad(g * 3, x), g)", g=[1, 1], x=[-1, 1]) == [0, 3]
 
 

@@ -62,10 +62,22 @@ def test_assertions_still_stop_a_run(recording):
             run.step()
 
 
+def test_an_assertion_that_cannot_be_imported_is_left_out_aloud(recording, caplog):
+    recording("losses_ref").imported()
+    assert "the assertion 'absolute_difference/assert_broadcastable/" in caplog.text
+
+
 def test_a_setting_that_an_op_lacks_is_refused(recording):
     graph = recording("exact_types_ref")
     edit(graph, "Cast", lambda node: setattr(node.attr["Truncate"], "b", True))
     assert "Cast (Truncate = True is not supported), in 'Cast'" in refusal(graph)
+
+
+@pytest.mark.parametrize(("attribute", "field"), [("dtype", "type"), ("value", "i")])
+def test_a_node_that_contradicts_itself(recording, attribute, field):
+    graph = recording("races_resource")
+    edit(graph, "add/y", lambda node: setattr(node.attr[attribute], field, 3))
+    assert "damaged" in refusal(graph)
 
 
 def test_without_a_target_the_likely_ones_are_listed(recording):

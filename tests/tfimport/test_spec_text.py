@@ -105,9 +105,9 @@ def test_odd_file_names_stay_inside_the_header(recording, tmp_path):
 
 def test_random_ops_draw_when_they_are_not_cut(recording):
     graph = recording("embeddings_ref")
-    imported = graph.imported(cut=[], fetch=["sampler"])
-    settings = {"batch": {"feeds": ["ids", "y"], "size": 6}}
-    spec = trainops.load_spec(graph.spec, feeds=graph.arrays("batched"), settings=settings)
+    imported = graph.imported(cut=[], targets=["sampler"], fetch=[])
+    settings = {"batch": {"feeds": ["y"], "size": 6}}
+    spec = trainops.load_spec(graph.spec, feeds={"y": graph.arrays("batched")["y"]}, settings=settings)
     records = trainops.Run(spec, restore=graph.save, engine="numpy").step(4)
-    assert list(imported.feeds) == ["ids", "y"]
+    assert list(imported.feeds) == ["y"]
     assert len({tuple(record["sampler"]) for record in records}) > 1

@@ -5,6 +5,7 @@ import pytest
 
 import trainops
 from tests.tfimport.recordings import RECORDED
+from trainops.checkpoint import open_checkpoint
 
 TRAINED = sorted(path.stem for path in RECORDED.glob("*.zip") if not path.stem.startswith("unsupported"))
 # Compiling takes longer than these steps do, so only a few graphs go through it.
@@ -23,11 +24,21 @@ def assert_close(actual, expected, what, *, exact):
 )
 def test_follows_tensorflow(recording, name, engine):
     graph = recording(name)
-    imported, exact = graph.imported(), name.startswith(("exact_types", "races", "toggle"))
+    imported, exact = graph.imported(), name.startswith(("exact_types", "races"))
     with trainops.Run(graph.loaded(imported), restore=graph.save, engine=engine) as run:
         records = run.step(graph.case["steps"])
-        reached = {key: run.read(name) for name, key in imported.variables.items()}
+        run.save(graph.folder / "end.h5")
     for output, expected in zip(imported.outputs, graph.arrays("fetch").values(), strict=False):
         assert_close(np.array([record[output] for record in records]), expected, output, exact=exact)
-    for key, expected in graph.arrays("variable").items():
-        assert_close(reached[key], expected, key, exact=exact)
+    with open_checkpoint(graph.folder / "end.h5") as end:
+        for key, expected in graph.arrays("variable").items():
+            assert_close(end.read(key), expected, key, exact=exact)
+
+
+def test_a_branch_may_change_the_variable_that_chose_it(recording):
+    """TensorFlow's own result depends on timing here."""
+    graph = recording("unsupported_ref")
+    graph.imported(targets=["toggle/Merge"], fetch=[])
+    with trainops.Run(trainops.load_spec(graph.spec), restore=graph.save, engine="numpy") as run:
+        run.step(3)
+        assert run.read("w") == pytest.approx(graph.arrays("variable")["w"] + 1 + 10 + 1)

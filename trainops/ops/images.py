@@ -15,6 +15,7 @@ from trainops.graph.primitives import Move, View
 from trainops.graph.rows import gather
 from trainops.memory import require_memory
 from trainops.ops.backprop import pull_back, transposed
+from trainops.ops.layers import channel_axis
 from trainops.ops.registry import op
 from trainops.ops.values import Ints
 
@@ -147,6 +148,32 @@ def BatchToSpaceND(input: Tensor, block_shape: Ints, crops: Ints) -> Tensor:
             raise InputError(f"cannot crop {before + after} from a length of {size}")
         result = layout.narrow(result, axis + 1, before, size - before - after)
     return result
+
+
+def _block_of(x: Tensor, block_size: int, data_format: str) -> tuple[Tensor, int]:
+    if x.rank != 4 or block_size < 2:
+        raise InputError(f"expected images and a block of at least 2, not {show(x.shape)} and {block_size}")
+    channels = channel_axis(x, data_format)
+    return layout.move_axis(x, channels, 3), channels
+
+
+@op()
+def SpaceToDepth(input: Tensor, block_size: int, data_format: str = "NHWC") -> Tensor:
+    """Makes each square block of pixels the channels of one pixel."""
+    x, channels = _block_of(input, block_size, data_format)
+    height, width = (layout.fixed(dim) // block_size for dim in x.shape[1:3])
+    blocks = layout.reshape(x, [x.shape[0], height, block_size, width, block_size, x.shape[3]])
+    y = layout.reshape(layout.move_axis(blocks, 2, 3), [x.shape[0], height, width, -1])
+    return layout.move_axis(y, 3, channels)
+
+
+@op()
+def DepthToSpace(input: Tensor, block_size: int, data_format: str = "NHWC") -> Tensor:
+    """The inverse of SpaceToDepth."""
+    x, channels = _block_of(input, block_size, data_format)
+    blocks = layout.move_axis(layout.reshape(x, [*x.shape[:3], block_size, block_size, -1]), 2, 3)
+    height, width = (layout.fixed(dim) * block_size for dim in x.shape[1:3])
+    return layout.move_axis(layout.reshape(blocks, [x.shape[0], height, width, blocks.shape[5]]), 3, channels)
 
 
 @op()

@@ -7,7 +7,6 @@ import numpy as np
 
 from trainops.dtypes import DType
 from trainops.graph.nodes import Tensor
-from trainops.graph.rows import SparseRows
 from trainops.ops import OPS
 from trainops.ops.registry import Parameter
 from trainops.tfimport import terms
@@ -82,26 +81,14 @@ def _keywords(node: Node) -> list[str]:
     ]
 
 
-def _places(node: Node) -> list[tuple[str | int, bool]]:
-    """For each input: a mark that those of one dtype share, and whether the op takes it as a tensor."""
+def _with_dtypes(node: Node, inputs: Sequence[Term]) -> list[Term]:
+    """Give a literal its dtype, unless it meets a value that has one or serves as a shape."""
     parameters = OPS[node.op].parameters.values()
-    return [
-        (slot.type_attr or i, parameter.kind in (Tensor, list[Tensor], Tensor | SparseRows))
+    places = [
+        (slot.type_attr or i, parameter.kind in (Tensor, list[Tensor]))
         for i, (slot, parameter) in enumerate(zip(node.arguments, parameters, strict=False))
         for _ in slot.dtypes
     ]
-
-
-def skipping_inputs(node: Node) -> list[int]:
-    """The inputs whose lack of a value skips the call. Shapes and indices may be read before step 1."""
-    if node.op in (*_GATHERS, "StridedSlice"):
-        return [0]
-    return [i for i, (_, is_tensor) in enumerate(_places(node)) if is_tensor]
-
-
-def _with_dtypes(node: Node, inputs: Sequence[Term]) -> list[Term]:
-    """Give a literal its dtype, unless it meets a value that has one or serves as a shape."""
-    places = _places(node)
     is_update = OPS[node.op].stateful
     typed = {group for (group, _), term in zip(places, inputs, strict=True) if term.literal is None}
     results = []

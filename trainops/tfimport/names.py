@@ -11,11 +11,8 @@ from trainops.tfimport.selection import changes_state, is_effect
 
 _WORDS = (*RESERVED, *dtypes.NAMES, "inf", "nan")
 _LISTED = 12
-# The nodes of gradients, savers, initialisers and conditionals, which end chains too.
-_MACHINERY = re.compile(
-    r"(^|/)((gradients|save|Initializer|IsInitialized|Read)(_\d+)?/|(init|read|switch_[tf]|Switch)(_\d+)?$)"
-    r"|/Assign$|/(then|else)/"
-)
+_UPKEEP = re.compile(r"(^|/)((gradients|save|Initializer|IsInitialized|Read)(_\d+)?/|init(_\d+)?$)")
+_PLUMBING = re.compile(r"/((Assign|read|pred_id|switch_[tf]|Switch(_\d+)?)$|(then|else)/)")
 
 
 class Identifiers:
@@ -56,9 +53,9 @@ def find_tensors(graph: Graph, text: str, flag: str) -> list[Ref]:
 
 def likely_targets(graph: Graph) -> str:
     """The graph's train ops, and the last nodes of its chains, as lines of an error message."""
-    own = [node for name, node in graph.nodes.items() if not _MACHINERY.search(name)]
+    own = [node for name, node in graph.nodes.items() if not _UPKEEP.search(name)]
     used = {name for node in own if "Summary" not in node.op for name in node.predecessors()}
-    ends = [node for node in own if node.name not in used and any(node.predecessors())]
+    ends = [x for x in own if x.name not in used and any(x.predecessors()) and not _PLUMBING.search(x.name)]
     updating = [x for x in ends if (is_effect(x) or x.op in ("NoOp", "Identity")) and changes_state(graph, x)]
     values = [x for x in ends if x not in updating and x.dtypes and x.dtypes[0] in dtypes.NAMES]
     train_ops, losses = (

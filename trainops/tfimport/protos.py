@@ -15,6 +15,7 @@ from trainops.tfimport.model import Node, Slot
 
 _NAME = re.compile(r"[\w.][\w./>-]*", re.ASCII)
 _REF_TYPES = 100  # A reference to a type has that type's number plus this.
+_KINDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 _FIELDS = {
     "float16": "half_val",
     "bfloat16": "half_val",
@@ -78,6 +79,15 @@ def _attribute(proto: Any) -> Any:
     return _DECODERS[kind](getattr(proto, kind)) if kind in _DECODERS else None
 
 
+def _check_attributes(name: str, proto: Any, definition: Any) -> None:
+    for each in definition.attr:
+        kind = "list" if each.type.startswith("list") else _KINDS.get(each.type, each.type)
+        if each.name in proto.attr and proto.attr[each.name].WhichOneof("value") != kind:
+            raise ValueError(f"the attribute '{each.name}' of '{name}' is no {each.type}")
+    if proto.op == "Const" and proto.attr["value"].tensor.dtype != proto.attr["dtype"].type:
+        raise ValueError(f"the constant '{name}' is not of its own dtype")
+
+
 def _slot(argument: Any, attrs: Mapping[str, Any]) -> Slot:
     if argument.type_list_attr:
         return Slot(tuple(attrs[argument.type_list_attr]), True, argument.is_ref, argument.name)
@@ -93,6 +103,7 @@ def unconnected_node(proto: Any, definition: Any, name: str, position: tuple[int
     """A NodeDef, read with its OpDef. Its inputs are left to the caller."""
     if not _NAME.fullmatch(name):
         raise ValueError(f"{name[:80]!r} cannot be the name of a node")
+    _check_attributes(name, proto, definition)
     defaults = {
         each.name: _attribute(each.default_value)
         for each in definition.attr

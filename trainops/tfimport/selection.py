@@ -105,7 +105,9 @@ def _refusal(flow: Flow, refused: dict[Node, str], fetches: Sequence[Ref]) -> st
         for ref in flow.operands(node)
         if flow.graph[ref] in refused and flow.graph.dtype(ref) in dtypes.NAMES
     }
-    is_loop = any(reason == "a loop" for reason in refused.values())
-    if not is_loop and 0 < len(names := sorted({ref.node for ref in borders})) <= _MAX_CUTS_OFFERED:
+    # What depends on a variable changes as training goes, and no feed can stand in for it.
+    names = sorted({ref.node for ref in borders})
+    is_data = not any(node.op in VARIABLES for node in flow.graph.reached(names))
+    if is_data and 0 < len(names) <= _MAX_CUTS_OFFERED:
         lines.append(f"To feed their results instead, add {' '.join(f'--cut {name}' for name in names)}")
     return "\n".join(lines)

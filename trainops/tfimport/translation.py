@@ -93,7 +93,7 @@ class _Translator:
             term = inputs[0].term
         elif node.op == "Assert":  # TensorFlow runs it only when it would fail.
             guard -= {(self._flow.source(node.inputs[0]), False)}
-        guards = [inputs[i].guard for i in calls.skipping_inputs(node)]
+        guards = [each.guard for each in inputs]
         value = _Value(
             term or calls.expression(node, [each.term for each in inputs]),
             frozenset.intersection(*guards) if node.op == "Merge" else ALWAYS.union(*guards),

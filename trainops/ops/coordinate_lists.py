@@ -1,0 +1,84 @@
+"""Ops on TensorFlow's sparse tensors, which are three plain ones: coordinates, values and a shape."""
+
+import math
+
+import numpy as np
+
+from trainops.dtypes import INT64, Array
+from trainops.errors import InputError
+from trainops.graph import layout, routines
+from trainops.graph.builder import Type, current
+from trainops.graph.elementwise import literal, promote
+from trainops.graph.nodes import Tensor, bound, show
+from trainops.graph.rows import Rows, checked, segment_sum, take
+from trainops.ops.indexing import subscript
+from trainops.ops.registry import op
+from trainops.ops.values import Ints, stack
+from trainops.scalar.algebra import equal, remainder
+
+
+def _columns(indices: Tensor, shape: Ints) -> list[Tensor]:
+    """The checked coordinate of every entry on each axis."""
+    if indices.shape[1:] != (len(shape),) or min(shape, default=-1) < 0:
+        raise InputError(f"indices of shape {show(indices.shape)} are no coordinates in {list(shape)}")
+    return [checked(subscript(indices, [..., literal(axis)]), size) for axis, size in enumerate(shape)]
+
+
+@op("output_indices output_shape")
+def SparseReshape(input_indices: Tensor, input_shape: Ints, new_shape: Ints) -> tuple[Tensor, Tensor]:
+    """The coordinates of the same entries in another shape, where one axis may be -1."""
+    size, known = math.prod(input_shape), math.prod(dim for dim in new_shape if dim != -1)
+    shape = [size // max(known, 1) if dim == -1 else dim for dim in new_shape]
+    if math.prod(shape) != size or min(shape, default=0) < 1:
+        raise InputError(f"cannot reshape {list(input_shape)} to {list(new_shape)}")
+    places = literal(0)
+    for column, dim in zip(_columns(input_indices, input_shape), input_shape, strict=True):
+        places = places * dim + column
+    columns = [remainder(places / math.prod(shape[axis + 1 :]), dim) for axis, dim in enumerate(shape)]
+    return stack(columns, 1), current().constant(np.array(shape, INT64))
+
+
+def _filled_order(rows: Array, height: int) -> list[Array]:
+    """The entries by row, where number `len(rows) + r` fills the empty row r; and where each entry goes."""
+    empty = np.setdiff1d(np.arange(height), rows)
+    order = np.argsort(np.concatenate([rows, empty]), kind="stable")
+    return [np.concatenate([np.arange(len(rows)), empty + len(rows)])[order], np.argsort(order)[: len(rows)]]
+
+
+@op("output_indices output_values empty_row_indicator reverse_index_map")
+def SparseFillEmptyRows(
+    indices: Tensor, values: Tensor, dense_shape: Ints, default_value: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Gives each empty row one entry of `default_value`, and sorts the entries by row."""
+    rows, height = _columns(indices, dense_shape)[0], dense_shape[0]
+    values, default = promote(
+        layout.conform(values, rows.shape, "'values'"), layout.conform(default_value, [], "'default_value'")
+    )
+    outputs = Type(INT64, (routines.VARIES,)), Type(INT64, rows.shape)
+    room = bound(rows.shape[0]) + height
+    order, places = routines.call(_filled_order, [rows], *outputs, settings=(height,), bound=room)
+    row_starts = layout.pad(layout.iota(height, 1), [(0, 0), (0, len(dense_shape) - 1)])
+    all_indices = layout.concat([indices.cast(INT64), row_starts], 0)
+    all_values = layout.concat([values, layout.broadcast(default, [height])], 0)
+    counts = segment_sum(Rows(rows, layout.broadcast(literal(1), rows.shape)), height)
+    return take(all_indices, order), take(all_values, order), equal(counts, 0), places
+
+
+@op("product")
+def SparseTensorDenseMatMul(
+    a_indices: Tensor,
+    a_values: Tensor,
+    a_shape: Ints,
+    b: Tensor,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+) -> Tensor:
+    """A sparse matrix times a dense one. Either may be transposed first."""
+    if len(a_shape) != 2 or b.rank != 2 or a_shape[not adjoint_a] != b.shape[adjoint_b]:
+        raise InputError(f"cannot multiply shapes {list(a_shape)} and {show(b.shape)}")
+    if (adjoint_a and a_values.dtype.kind == "c") or (adjoint_b and b.dtype.kind == "c"):
+        raise InputError("the adjoint of a complex matrix is not supported")
+    rows, columns = _columns(a_indices, a_shape)[:: -1 if adjoint_a else 1]
+    values, b = promote(layout.conform(a_values, rows.shape, "'a_values'"), b)
+    terms = take(layout.flip_last(b) if adjoint_b else b, columns) * layout.expand(values, 1)
+    return segment_sum(Rows(rows, terms), a_shape[adjoint_a])
