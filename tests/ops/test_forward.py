@@ -10,9 +10,7 @@ from tests.reference.case import F32, recorded
 from trainops import InputError
 from trainops.ops import OPS
 
-FOR_IMPORTED_GRAPHS = (
-    "backprop batch_norm bookkeeping coordinate_lists images products special stitching volumes"
-)
+FOR_IMPORTED_GRAPHS = "backprop batch_norm bookkeeping coordinate_lists images special stitching volumes"
 # Ops that one recorded call cannot judge, by module or name, and the tests that do.
 ELSEWHERE = {
     "accumulators": "ops/test_accumulators.py",
