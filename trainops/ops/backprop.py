@@ -223,6 +223,7 @@ def _of_segments(forward: Callable[[Tensor, Tensor, Tensor], Tensor]) -> None:
     def of_touched_rows(
         grad: Tensor, indices: Tensor, segment_ids: Tensor, dense_output_dim0: int
     ) -> tuple[Tensor, Tensor]:
+        indices = layout.conform(indices, [layout.total(indices.shape)], "'indices'")
         touched, places = unique(checked(indices, dense_output_dim0), ascending=True, limit=dense_output_dim0)
         return of_segments(grad, places, segment_ids, touched.shape[0]), touched.cast(indices.dtype)
 
