@@ -1,6 +1,7 @@
 """Two one-thread MPI ranks against one, on the 784-256-10 MLP with a batch of 1,024.
 
-Also measures what the ranks exchange in a step, and how long a collective takes.
+Also measures what the ranks exchange in a step, and how long a collective takes, and from those
+estimates the speed-up on more ranks.
 """
 
 import json
@@ -25,6 +26,9 @@ from trainops.dtypes import Array
 _ROWS = 16_384
 _STEPS = 100
 _REPEATS = 5
+
+# For the estimate: bytes a second, and the seconds of a small allreduce between two nodes.
+_NETWORKS = {"100 Gb/s, 20 µs": (12.5e9, 20e-6), "10 Gb/s, 100 µs": (1.25e9, 100e-6)}
 
 
 def _spec(folder: Path) -> trainops.Spec:
@@ -64,7 +68,11 @@ def _work(folder: Path) -> None:
     found = {"seconds": seconds}
     if link.rank == 0:
         found["loss"] = json.loads(out.read_text().splitlines()[-1])["loss"]
-    if link.size > 1:
+    if link.size == 1:
+        found["update"] = (
+            trainops.train(_spec(folder), n=_STEPS, profile=True, **options).profile["train"] / _STEPS
+        )
+    else:
         sent, add_in_place = [], Link.add_in_place
 
         def counted(self: Link, terms: Array) -> list[Array]:
@@ -105,17 +113,30 @@ def main(rounds: int, worker: Path | None) -> None:
         raise SystemExit(f"one rank reached a loss of {one[0]['loss']}, but two {two[0]['loss']}")
     alone, shared = (statistics.median(s for each in runs for s in each["seconds"]) for runs in (one, two))
     latency, whole = (statistics.median(each[key] for each in two) for key in ("latency", "allreduce"))
+    update, sent = statistics.median(each["update"] for each in one), two[0]["sent"]
     rows = {
         "a step on one rank": format_seconds(alone),
         "a step on two ranks": format_seconds(shared),
         "speed-up": f"{alone / shared:.2f}",
-        "summed in a step": f"{sum(two[0]['sent']):,} bytes in {len(two[0]['sent'])} allreduce",
+        "the update, which every rank repeats": format_seconds(update),
+        "summed in a step": f"{sum(sent):,} bytes in {len(sent)} allreduce",
         "an allreduce of those bytes": format_seconds(whole),
         "an allreduce of one number": format_seconds(latency),
     }
     click.echo("| measured | median |\n|---|--:|")
     for name, value in rows.items():
         click.echo(f"| {name} | {value} |")
+    _estimate(alone, 2 * (shared - update - whole), update, sum(sent))
+
+
+def _estimate(alone: float, divisible: float, update: float, size: int) -> None:
+    click.echo(f"\n| ranks | {' | '.join(f'estimate at {name}' for name in _NETWORKS)} |\n|--:|--:|--:|")
+    for ranks in (4, 8, 16, 32, 64):
+        steps = (
+            divisible / ranks + update + 2 * size * (1 - 1 / ranks) / bandwidth + latency * math.log2(ranks)
+            for bandwidth, latency in _NETWORKS.values()
+        )
+        click.echo(f"| {ranks} | {' | '.join(f'{alone / step:.1f}' for step in steps)} |")
 
 
 if __name__ == "__main__":
