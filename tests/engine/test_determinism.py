@@ -85,3 +85,26 @@ def test_a_long_float32_sum_loses_nothing(engine):
     )
     assert got["Sum(x)"] == 2**25 + 200_000
     assert got["Sum(Reshape(x, [-1, 2]), 0)"].tolist() == [2**24 + 100_000] * 2
+
+
+@pytest.mark.parametrize("engine", ["numpy", "native"])
+@pytest.mark.parametrize(
+    ("dtype", "shown", "result"),
+    [
+        ("float32", "k ** k", "Tanh(x) * shown"),
+        ("float32", "Cast(Cast(x, complex64) * 2, float32)", "Tanh(x) * shown"),
+        ("float64", "Transpose(x) * 3", "Sum(shown, 1)"),
+        ("float64", "Transpose(x) * 3", "Sum(shown, 0)"),
+        ("float64", "Reshape(x, [300, 4, 50]) + x[0, :50]", "Sum(shown, 0)"),
+    ],
+)
+def test_fetching_a_value_changes_no_bit_of_what_uses_it(dtype, shown, result, engine):
+    variables = {
+        "x": {"shape": [300, 200], "init": {"normal": 1}},
+        "k": {"shape": [300, 200], "dtype": "int32"},
+    }
+    spec = {"dtype": dtype, "variables": variables, "ops": {"shown": shown, "result": result}}
+    alone, both = (
+        trained({**spec, "outputs": names}, engine=engine) for names in (["result"], ["result", "shown"])
+    )
+    assert_same_bits(both["result"], alone["result"])

@@ -79,6 +79,7 @@ def test_integers_wrap_and_never_trap(name, engine):
             "x % y": x % y,
             "Abs(x)": abs(x),
             "x <= y": x <= y,
+            "x ** (Abs(y % 50))": x ** abs(y % 50),
         }
     got = compute(list(expected), engine, x=x, y=y)
     for text, value in expected.items():

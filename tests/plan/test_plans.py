@@ -68,12 +68,35 @@ def test_every_access_of_a_random_plan_stays_within_its_buffer(seed):
 
 
 def test_work_that_only_outputs_need_is_skipped_in_steps_that_are_not_recorded():
-    spec = {
-        "variables": {"table": [1.0, 2.0]},
-        "ops": {"wild": "table[step - 3]", "add": "ScatterAdd(table, 0, 1.0)"},
-        "outputs": ["wild"],
+    ops = {"add": "AssignAdd(w, w @ w)", "shown": "Sum(Exp(w) @ w)"}
+    plan = plan_of({"variables": {"w": {"shape": [8, 8]}}, "ops": ops, "outputs": ["shown"]})
+    assert {(each.site.entry, bool(each.guard)) for each in plan.instructions} == {
+        ("add", False),
+        ("shown", True),
     }
-    assert trainops.Run(trainops.load_spec(spec)).step(4, every=3) == [
-        {"step": 3, "wild": 3},
-        {"step": 4, "wild": 2},
+
+
+def test_a_row_that_outlives_an_update_is_copied_and_not_its_table():
+    ops = {
+        "first": "w[0]",
+        "add": "ScatterAdd(w, [0, 0], [w[1], w[0]] + 1)",
+        "more": "ScatterAdd(w, [1, 0], w[:2])",
+    }
+    spec = {
+        "variables": {"w": {"shape": [SIZE, 4], "init": 1.0}},
+        "ops": ops,
+        "outputs": {"old": "first", "new": "w[:2, 0]"},
+    }
+    assert plan_of(spec).arena_bytes < 1024
+    (record,) = trainops.Run(trainops.load_spec(spec)).step()
+    assert (record["old"].tolist(), record["new"].tolist()) == ([1] * 4, [6, 6])
+
+
+def test_a_long_chain_of_conditions_keeps_guards_short():
+    ops = {f"h{i + 1}": {"value": f"h{i} + 1", "when": f"step != {i + 2}"} for i in range(100)}
+    spec = {"variables": {"h0": 0.0}, "ops": ops, "outputs": {"h100": "h100", "g": "Gradient(h100, h0)"}}
+    assert max(len(each.guard) for each in plan_of({**spec, "outputs": ["h100"]}).instructions) < 20
+    records = trainops.Run(trainops.load_spec(spec)).step(102)
+    assert [record for record in records if len(record) > 1] == [
+        {"step": n, "h100": 100, "g": 1} for n in (1, 102)
     ]

@@ -127,9 +127,25 @@ def _reduce(work: Reduction, memory: HostMemory) -> None:
             *(cut if axis in axes else [kept[axis]] for axis, cut in enumerate(cuts))
         ):
             (values,) = reference.evaluate(work.formula, [_read(load, block, memory) for load in work.loads])
-            part = reference.reduce(kind, np.broadcast_to(values, [len(piece) for piece in block]), axes)
-            total = part if positional else reference.operate(kind, part.dtype, [total, part])
+            total = _fold(work, total, np.broadcast_to(values, [len(piece) for piece in block]))
         _window(work.store, kept, memory)[...] = reference.convert(total, work.store.dtype)
+
+
+def _fold(work: Reduction, total: Array, block: Array) -> Array:
+    """Take a block into the total, in an order that its layout and its cut, set by fusion, cannot change."""
+    kind, axes = work.kind, tuple(work.reduced)
+    if kind.startswith("arg"):
+        return reference.reduce(kind, block, axes)
+    block = np.asarray(reference.convert(block, total.dtype), order="C")
+    first, stop = work.reduced.start, work.reduced.stop
+    if stop == block.ndim or not axes:
+        return reference.operate(kind, total.dtype, [total, reference.reduce(kind, block, axes)])
+    outer, inner = block.shape[:first], block.shape[stop:]
+    start = np.broadcast_to(total, (*outer, *[1] * len(axes), *inner))
+    rows = np.concatenate([x.reshape(*outer, -1, *inner) for x in (start, block)], first)
+    ufunc = reference.OPERATIONS[kind]
+    assert isinstance(ufunc, np.ufunc)
+    return np.asarray(ufunc.accumulate(rows, first, total.dtype).take(-1, first).reshape(start.shape))
 
 
 def _call(call: Call, memory: HostMemory) -> None:

@@ -1,6 +1,7 @@
 """Values that exist in some steps only, and updates of state."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 
@@ -12,8 +13,10 @@ from trainops.graph.nodes import Guard, State, Tensor, show
 from trainops.scalar.algebra import where
 from trainops.scalar.formula import Scalar, trace
 
+_LONGEST_GUARD = 16
 
-def _unguarded(x: Tensor, kept: Guard = frozenset()) -> Tensor:
+
+def unguarded(x: Tensor, kept: Guard = frozenset()) -> Tensor:
     """`x` even in steps where it has no value. There it is garbage, which the caller must discard."""
     return x if x.guard <= kept else current().alias(x, guard=x.guard & kept)
 
@@ -23,16 +26,23 @@ def holds(guard: Guard) -> Tensor:
     graph = current()
     if graph.never in guard:
         return graph.never
-    conditions = [_unguarded(x) for x in sorted(guard, key=lambda x: x.node.position)]
+    conditions = [unguarded(x) for x in sorted(guard, key=lambda x: x.node.position)]
     with graph.under(frozenset()):
         return functools.reduce(operator.and_, conditions) if conditions else literal(True)
+
+
+def compact(guard: Guard) -> Guard:
+    """An equal guard that is short: down a long chain of conditions, each node would list them all."""
+    if len(guard) <= _LONGEST_GUARD or current().never in guard:
+        return guard
+    return frozenset({holds(guard)})
 
 
 def or_zero(x: Tensor, kept: Guard) -> Tensor:
     """`x` in every step where `kept` holds, and zero in those where it would have no value."""
     if x.guard <= kept:
         return x
-    return where(holds(x.guard - kept), _unguarded(x, kept), 0)
+    return where(holds(x.guard - kept), unguarded(x, kept), 0)
 
 
 def first_with_value(candidates: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -49,11 +59,17 @@ def first_with_value(candidates: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     shared = frozenset.intersection(*(x.guard for x in values))
     with graph.under(scope | shared):
         present = [holds(x.guard - graph.guard) for x in values]
-        value, position = _unguarded(values[-1], graph.guard), literal(possible[-1][0])
+        any_so_far = list(itertools.accumulate(present, operator.or_))
+        # Each has a value only when it is the one chosen, so that only it receives a gradient.
+        values[1:] = (
+            graph.alias(x, guard=x.guard | graph.guard_where(~earlier))
+            for x, earlier in zip(values[1:], any_so_far, strict=False)
+        )
+        value, position = unguarded(values[-1], graph.guard), literal(possible[-1][0])
         for (i, _), x, has_value in reversed(list(zip(possible, values, present, strict=True))[:-1]):
-            value = where(has_value, _unguarded(x, graph.guard), value)
+            value = where(has_value, unguarded(x, graph.guard), value)
             position = where(has_value, i, position)
-        guard = graph.guard_where(functools.reduce(operator.or_, present))
+        guard = graph.guard_where(any_so_far[-1])
     return graph.alias(value, guard=guard), graph.alias(position, guard=guard)
 
 

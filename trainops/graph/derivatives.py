@@ -6,10 +6,11 @@ from collections.abc import Callable
 from trainops.errors import InputError
 from trainops.graph import layout
 from trainops.graph import primitives as p
+from trainops.graph.builder import current
 from trainops.graph.contraction import matmul, reduce, reduce_sum
 from trainops.graph.elementwise import cast
 from trainops.graph.nodes import Node, Tensor
-from trainops.graph.rows import flatten, segment_sum, take
+from trainops.graph.rows import flatten, segment_sum, sparse_rows, take
 from trainops.scalar.algebra import equal, exp, log, rsqrt, sign, where
 
 # For each operand: its gradient, from the result's gradient g, the result z and the operands.
@@ -58,9 +59,11 @@ def backward(node: Node, position: int, g: Tensor) -> Tensor | None:
     x, z = node.inputs[position], node.outputs[0]
     match node.primitive:
         case p.Alias():
-            return g
+            # The checks on a value hold for its gradient too, even if nothing else needs that value.
+            return current().alias(g, *node.inputs[1:]) if node.inputs[1:] else g
         case p.Map(op):
             partial = _PARTIALS[op][position]
+            g = g * 1 if sparse_rows(g) else g  # Only a table that is gathered as it stands is sparse.
             return None if partial is None else unbroadcast(partial(g, z, *node.inputs), x)
         case p.Reshape():
             return layout.reshape(g, x.shape)

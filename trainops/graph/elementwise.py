@@ -70,6 +70,8 @@ def common_type(tensors: Sequence[Tensor], *, inexact: bool = False) -> tuple[DT
 
 
 def _fits(x: Tensor, dtype: DType) -> bool:
+    while x.value is None and isinstance(x.node.primitive, p.Alias | p.View | p.Reshape):
+        x = x.node.inputs[0]
     if x.value is None:
         return False
     limits = np.iinfo(dtype)

@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 
 from trainops.dtypes import is_inexact
 from trainops.errors import InputError
+from trainops.graph import layout
 from trainops.graph import primitives as p
 from trainops.graph.builder import Rule, current
-from trainops.graph.control import or_zero
+from trainops.graph.control import or_zero, unguarded
 from trainops.graph.derivatives import backward
 from trainops.graph.elementwise import full_like
-from trainops.graph.nodes import State, Tensor
-from trainops.graph.rows import join, segment_sum, sparse_rows
+from trainops.graph.nodes import Guard, State, Tensor, bound
+from trainops.graph.rows import Rows, join, segment_sum, sparse_rows
 
 
 def with_gradient(
@@ -41,13 +42,30 @@ def gradient(y: Tensor, x: Tensor | State) -> Tensor | None:
         tape = graph.memo[key] = _Tape(y)
     targets = graph.versions[x] if isinstance(x, State) else [x]
     with graph.under(tape.guard):
-        return _add([or_zero(g, tape.guard) for g in map(tape.adjoint, targets) if g is not None])
+        total = _add([g for g in map(tape.adjoint, targets) if g is not None])
+        return None if total is None else _widened_to(total, tape.guard)
+
+
+def _widened_to(g: Tensor, guard: Guard) -> Tensor:
+    """A gradient for every step where `guard` holds: zero, or with no rows, where it had no value."""
+    if g.guard <= guard or not (rows := sparse_rows(g)):
+        return or_zero(g, guard)
+    graph, length = current(), rows.indices.shape[0]
+    count = or_zero(graph.alias(layout.iota() + layout.length(length), guard=g.guard), guard)
+    extent = graph.extent(bound(length), count)
+    indices, values = (layout.narrow(unguarded(x, guard), 0, 0, extent) for x in rows)
+    return segment_sum(Rows(indices, values), g.shape[0], sparse=True)
 
 
 def _add(parts: list[Tensor]) -> Tensor | None:
-    """The sum of gradients, which stays sparse if they all are."""
+    """The sum of gradients, which stays sparse if they all are.
+
+    It keeps the conditions that they share, so that the rest of a branch not taken is skipped too.
+    """
     if len(parts) <= 1:
         return parts[0] if parts else None
+    shared = frozenset.intersection(*(part.guard for part in parts))
+    parts = [_widened_to(part, shared) for part in parts]
     rows = [each for part in parts if (each := sparse_rows(part))]
     if len(rows) == len(parts):
         return segment_sum(join(rows), parts[0].shape[0], sparse=True)
@@ -85,23 +103,21 @@ class _Tape:
                 pending.extend(user for user, _ in self._users.get(tensor, ()))
         for tensor in sorted(between, key=lambda each: -each.node.position):
             parts = (self._contribution(user, position) for user, position in self._users.get(tensor, ()))
-            kept = self.guard | tensor.guard
             with self._graph.at(tensor.node.site._replace(backward=True)):
-                self._adjoints[tensor] = _add([or_zero(part, kept) for part in parts if part is not None])
+                self._adjoints[tensor] = _add([part for part in parts if part is not None])
         return self._adjoints[target]
 
     def _contribution(self, user: Tensor, position: int) -> Tensor | None:
         graph, node, g = self._graph, user.node, self._adjoints[user]
         source = self._sources(user)[position]
-        guard = self.guard | node.guard | source.guard
-        if g is None or graph.never in guard - self.guard:
+        if g is None or graph.never in (guard := g.guard | node.guard | source.guard) - self.guard:
             return None
         if "c" in (user.dtype.kind, source.dtype.kind):
             raise InputError("gradients of complex numbers are not supported")
-        with graph.at(node.site._replace(backward=True)), graph.under(guard):
+        with graph.at(node.site._replace(backward=True)), graph.under(guard | self.guard):
             try:
                 rule = graph.rules.get(user)
                 part = rule.backward(g)[position] if rule else backward(node, position, g)
             except InputError as error:
                 raise InputError(f"{error} (used in '{node.site.entry}', {node.site.place})") from None
-            return part if part is None or part.guard >= guard else graph.alias(part)
+            return part if part is None or part.guard >= graph.guard else graph.alias(part)

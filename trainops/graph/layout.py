@@ -1,6 +1,5 @@
 """Nodes that rearrange elements: reshapes, views and joins."""
 
-import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -190,7 +189,8 @@ def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
         return first
     if len(tensors) > 2 and any(x.counts() for x in tensors):
         # Two at a time, so that each part starts at a length that the graph already holds.
-        return functools.reduce(lambda a, b: concat([a, b], axis), tensors)
+        half = len(tensors) // 2
+        return concat([concat(tensors[:half], axis), concat(tensors[half:], axis)], axis)
     before, after = first.shape[:axis], first.shape[axis + 1 :]
     if any(x.rank != first.rank for x in tensors):
         raise InputError(f"cannot join shapes {', '.join(show(x.shape) for x in tensors)}")

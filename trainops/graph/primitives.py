@@ -8,7 +8,7 @@ from trainops.dtypes import Array
 from trainops.scalar.formula import Formula
 
 if TYPE_CHECKING:
-    from trainops.graph.nodes import State
+    from trainops.graph.nodes import State, Tensor
 
 
 @dataclass(frozen=True)
@@ -131,6 +131,9 @@ class Update:
     states: tuple["State", ...]
     indexed_axes: int = 0
     distinct: bool = False
+
+    def operands(self, inputs: tuple["Tensor", ...]) -> tuple["Tensor", ...]:
+        return inputs[len(self.states) : -1 if self.indexed_axes else None]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from trainops.graph import primitives as p
 from trainops.graph.alerts import require
 from trainops.graph.builder import Type, current
 from trainops.graph.elementwise import as_tensor, cast, promote
-from trainops.graph.nodes import Dim, Tensor, bound, show
+from trainops.graph.nodes import Dim, Extent, Tensor, bound, show
 from trainops.scalar.algebra import equal, floor
 
 
@@ -105,6 +105,9 @@ def gather(table: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
 
 
 def flatten(indices: Tensor, values: Tensor) -> Rows:
+    # Only a leading axis whose length varies can merge with those after it.
+    if varying := next((axis for axis, dim in enumerate(indices.shape) if isinstance(dim, Extent)), 0):
+        indices, values = (layout.move_axis(x, varying, 0) for x in (indices, values))
     flat = layout.reshape(indices, [layout.total(indices.shape)])
     return Rows(flat, layout.reshape(values, [*flat.shape, *values.shape[indices.rank :]]))
 
@@ -118,10 +121,13 @@ def segment_sum(rows: Rows, height: Dim, *, sparse: bool = False, local: bool = 
 
 def sparse_rows(gradient: Tensor) -> Rows | None:
     """The rows that a gradient is made of, if it is sparse."""
-    node = gradient.unaliased().node
+    node, checks = gradient.node, list[Tensor]()
+    while isinstance(node.primitive, p.Alias):
+        checks += node.inputs[1:]
+        node = node.inputs[0].node
     if not (isinstance(node.primitive, p.SegmentSum) and node.primitive.sparse):
         return None
-    values, indices = (current().alias(x, guard=gradient.guard) for x in node.inputs)
+    values, indices = (current().alias(x, *checks, guard=gradient.guard) for x in node.inputs)
     return Rows(indices, values)
 
 

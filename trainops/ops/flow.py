@@ -6,6 +6,7 @@ from trainops.graph.builder import current
 from trainops.graph.control import first_with_value
 from trainops.graph.gradient import stop_gradient
 from trainops.graph.nodes import Tensor
+from trainops.graph.rows import sparse_rows
 from trainops.ops.registry import op
 from trainops.ops.values import to_condition
 from trainops.scalar.algebra import is_finite
@@ -49,7 +50,8 @@ def CheckNumerics(tensor: Tensor, message: str = "") -> Tensor:
     if not is_float(tensor.dtype):
         return tensor
     text = f"{message}{': ' if message else ''}the tensor holds a NaN or an infinity"
-    return current().alias(tensor, *require(is_finite(tensor), lambda: text))
+    rows = sparse_rows(tensor)
+    return current().alias(tensor, *require(is_finite(rows.values if rows else tensor), lambda: text))
 
 
 @op("", stateful=True)

@@ -7,9 +7,10 @@ import numpy as np
 from trainops.dtypes import INT64, Array, DType, is_integer
 from trainops.errors import InputError
 from trainops.graph import layout, routines
-from trainops.graph.builder import Type
+from trainops.graph.alerts import require
+from trainops.graph.builder import Type, current
 from trainops.graph.contraction import reduce, reduce_mean, reduce_sum
-from trainops.graph.elementwise import as_float, widened
+from trainops.graph.elementwise import as_float, as_tensor, widened
 from trainops.graph.gradient import with_gradient
 from trainops.graph.nodes import Tensor
 from trainops.ops.arithmetic import boolean, square_of_real
@@ -61,8 +62,8 @@ def _position(name: str, which: str) -> None:
     @op(names=name, doc=f"The position of the first {which} value along an axis, or in the flattened input.")
     def position(input: Tensor, dimension: int | None = None, output_type: DType | None = None) -> Tensor:
         axes = range(input.rank) if dimension is None else [layout.axis_of(dimension, input.rank)]
-        if any(input.shape[axis] == 0 for axis in axes):
-            raise InputError("the axis is empty")
+        length = as_tensor(layout.length(layout.total([input.shape[axis] for axis in axes])))
+        input = current().alias(input, *require(length > 0, lambda: "the axis is empty"))
         return reduce(name.lower(), input, axes).cast(index_type(output_type, INT64))
 
 

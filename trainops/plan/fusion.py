@@ -31,8 +31,12 @@ def prune(effects: Iterable[Node]) -> list[Node]:
 
 
 def demands(nodes: list[Node], effects: Iterable[Node]) -> dict[Node, Guard]:
-    """For each node, the input flags without which nothing uses it, such as that a step is recorded."""
-    found: dict[Node, Guard] = dict.fromkeys(effects, frozenset())
+    """For each node, the input flags without which nothing uses it, such as that a step is recorded.
+
+    Checks run regardless, so that what is recorded never decides whether a run fails.
+    """
+    alerts = (node for node in nodes if isinstance(node.primitive, p.Alert))
+    found: dict[Node, Guard] = dict.fromkeys((*effects, *alerts), frozenset())
     for node in reversed(nodes):
         flags = found[node] | {x for x in node.guard if isinstance(x.node.primitive, p.Input)}
         for x in node.dependencies():
@@ -43,10 +47,10 @@ def demands(nodes: list[Node], effects: Iterable[Node]) -> dict[Node, Guard]:
 def loop_shape(node: Node) -> Shape:
     """The positions that the loop of a node runs over."""
     match node.primitive:
-        case p.Update(_, states, indexed_axes):
-            operands = node.inputs[len(states) : -1 if indexed_axes else None]
+        case p.Update(_, states, indexed_axes) as update:
             rows = node.inputs[-1].shape if indexed_axes else ()
-            return next((x.shape for x in operands if x.shape), (*rows, *states[0].shape[indexed_axes:]))
+            shapes = (x.shape for x in update.operands(node.inputs) if x.shape)
+            return next(shapes, (*rows, *states[0].shape[indexed_axes:]))
         case p.Reduce() | p.Spread() | p.SegmentSum() | p.Alert():
             return node.inputs[0].shape
     return node.outputs[0].shape
@@ -57,8 +61,8 @@ def _streamed(node: Node) -> tuple[Tensor, ...]:
     match node.primitive:
         case p.Map() | p.Reduce():
             return node.inputs
-        case p.Update(_, states, indexed_axes):
-            return node.inputs[len(states) : -1 if indexed_axes else None]
+        case p.Update() as update:
+            return update.operands(node.inputs)
         case p.SegmentSum() | p.Alert():
             return node.inputs[:1]
         case p.Spread(view) if not overlapping_axes(view, node.inputs[0].shape):
@@ -66,11 +70,19 @@ def _streamed(node: Node) -> tuple[Tensor, ...]:
     return ()
 
 
+def _is_complex(node: Node) -> bool:
+    return any(x.dtype.kind == "c" for x in (*node.inputs, *node.outputs))
+
+
 @dataclass
 class Fusion:
-    """`inlined` nodes have no buffer. `last_read` is the last position to need a version of a state."""
+    """`inlined` nodes have no buffer. `last_read` is the last position to need a tensor's memory.
+
+    `copied` views are small parts of a state that outlive its update, and get memory of their own.
+    """
 
     inlined: set[Node] = field(default_factory=set)
+    copied: set[Node] = field(default_factory=set)
     last_read: dict[Tensor, int] = field(default_factory=dict)
 
 
@@ -95,9 +107,21 @@ def fuse(nodes: list[Node]) -> Fusion:
             and node.guard <= root.guard
             and sizes[root] < _MAX_FUSED
             and all(root.position + gathers <= limit for limit in limits)
+            # Compiled engines leave complex loops to NumPy, which must not get real work with them.
+            and _is_complex(node) == _is_complex(root)
         )
 
+    def read(x: Tensor, position: int) -> None:
+        fusion.last_read[x] = max(fusion.last_read.get(x, 0), position)
+
     for node in reversed(nodes):
+        if (version := versions.get(view := node.outputs[0])) is not None and version is not view:
+            until = fusion.last_read.get(view, 0)
+            outlives = node.position < overwritten.get(version, -1) <= until
+            if outlives and view.size < node.inputs[0].size:
+                fusion.copied.add(node)
+            else:
+                read(node.inputs[0], until)
         if isinstance(node.primitive, p.Alias):
             continue
         root = node
@@ -113,8 +137,7 @@ def fuse(nodes: list[Node]) -> Fusion:
             source = resolved(x)
             alone = streamed[x] >= 0 and wanted_by.get(source, root) is root
             wanted_by[source] = root if alone else None
-            if (version := versions.get(x)) is not None:
-                fusion.last_read[version] = max(fusion.last_read.get(version, 0), root.position)
+            read(x, root.position)
     return fusion
 
 

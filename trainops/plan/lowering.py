@@ -2,7 +2,9 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from trainops.dtypes import FLOAT32, is_half
 from trainops.graph import primitives as p
 from trainops.graph.nodes import Guard, Node, Shape, Tensor, bounds
 from trainops.plan import strides
@@ -52,6 +54,8 @@ class _Lowering:
                 places.set(output, dense(output)._replace(buffer=None))
             case p.View() as view:
                 places.set(output, strides.viewed(places.of(inputs[0]), view))
+                if node in self._fusion.copied:
+                    places.set(output, self._copy(output, dense(output)))
             case p.Reshape():
                 self._reshape(inputs[0], output)
             case p.Map() | p.Gather():
@@ -68,9 +72,7 @@ class _Lowering:
             case p.Product():
                 self._product(inputs[0], inputs[1], output)
             case p.SegmentSum():
-                store = places.rows(self._fill(output, 0), inputs[1])
-                kernel = self._kernel(inputs[0].shape)
-                self._loop(kernel, [kernel.value(inputs[0])], [store], ordered=True, accumulates=True)
+                self._segment_sum(inputs[0], inputs[1], output)
             case p.Update() as update:
                 self._update(node, update)
             case p.Routine() as routine:
@@ -181,6 +183,15 @@ class _Lowering:
                     lookup=Lookup(length.place._replace(strides=(0,) * output.rank), stride)
                 )
 
+    def _segment_sum(self, values: Tensor, indices: Tensor, output: Tensor) -> None:
+        """Half types add up in float32: in bfloat16, a count stalls at 256."""
+        sums = replace(output, dtype=FLOAT32) if is_half(output.dtype) else output
+        store, kernel = self._places.rows(self._fill(sums, 0), indices), self._kernel(values.shape)
+        self._loop(kernel, [kernel.value(values).cast(sums.dtype)], [store], ordered=True, accumulates=True)
+        if sums is not output:
+            kernel = self._kernel(output.shape)
+            self._loop(kernel, [kernel.value(sums).cast(output.dtype)], [self._places.allocate(output)])
+
     def _product(self, a: Tensor, b: Tensor, output: Tensor) -> None:
         if not output.size or a.shape[-1] == 0:
             self._fill(output, 0)
@@ -202,12 +213,11 @@ class _Lowering:
     def _update(self, node: Node, update: p.Update) -> None:
         """States change in place. An old version is copied only if something still needs it."""
         versions, indices = node.inputs[: len(update.states)], node.inputs[-1]
-        operands = node.inputs[len(versions) : -1 if update.indexed_axes else None]
         homes = [self._places.of(version) for version in versions]
 
         def assemble() -> tuple[Kernel, list[Scalar], list[Access]]:
             kernel = self._kernel(loop_shape(node))
-            values = [kernel.value(x) for x in operands]
+            values = [kernel.value(x) for x in update.operands(node.inputs)]
             axes = update.indexed_axes
             return (
                 kernel,

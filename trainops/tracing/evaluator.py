@@ -12,6 +12,7 @@ from trainops.errors import InputError, NonFiniteError, did_you_mean
 from trainops.graph.alerts import alert, keep
 from trainops.graph.builder import Graph
 from trainops.graph.contraction import reduce
+from trainops.graph.control import compact
 from trainops.graph.elementwise import literal
 from trainops.graph.nodes import Guard, Site, State, Tensor
 from trainops.graph.primitives import Update
@@ -76,7 +77,8 @@ class Evaluator:
             # Were inner lists kept, a few entries could name a list of astronomical length.
             return [self._named(to_tensor(each) if isinstance(each, list) else each) for each in value]
         if isinstance(value, Tensor | State):
-            return self.graph.alias(to_tensor(value), identity=object())
+            x = to_tensor(value)
+            return self.graph.alias(x, identity=object(), guard=compact(x.guard | self.graph.guard))
         return value
 
     def value(self, expression: syntax.Expression) -> Value:

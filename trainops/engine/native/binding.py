@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainops.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array, DType, is_integer
+from trainops.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array, DType
 from trainops.engine.host import HostMemory
 from trainops.engine.native import loops, products
 from trainops.engine.native import routines as compiled
@@ -142,9 +142,7 @@ class Binder:
 
 def _compiles(formula: Formula) -> bool:
     return not any(
-        term.dtype.kind == "c"
-        or (term.dtype == FLOAT16 and not target().converts_float16)
-        or (term.op == "pow" and is_integer(term.dtype))
+        term.dtype.kind == "c" or (term.dtype == FLOAT16 and not target().converts_float16)
         for term in formula.terms
     )
 

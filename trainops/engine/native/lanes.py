@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trainops.dtypes import BOOL, FLOAT32, INT32, INT64, UINT32, Array, DType, is_bfloat16, is_float, is_half
-from trainops.engine.native.assembly import Function, Word
+from trainops.engine.native.assembly import Cell, Function, Word
 
 _FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
 _INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "and": "and", "or": "or", "xor": "xor", "shl": "shl"}
@@ -181,8 +181,24 @@ class Printer:
             return self._intrinsic(sign + op, args)
         if op in ("div", "rem"):
             return self._divide(op, x, y)
+        if op == "pow":
+            return self._power(x, self._with("max", y, 0))
         name = f"{'a' if signed else 'l'}shr" if op == "shr" else _INTEGER[op]
         return self._new(f"{name} {x}, {y.name}", x.dtype, x.width)
+
+    def _power(self, base: Lanes, exponent: Lanes) -> Lanes:
+        """By squaring, one turn for each bit of the exponent."""
+        dtype, one = base.dtype, constant(1, base.dtype, base.width)
+        cells = [Cell(self.function, x.kind, x.name) for x in (one, base, exponent)]
+        with self.function.loop(0, 8 * dtype.itemsize):
+            result, square, bits = (one._replace(name=cell.get()) for cell in cells)
+            odd = self.cast(self._with("and", bits, 1), BOOL)
+            cells[0].set(
+                self.operate("mul", dtype, [result, self.operate("where", dtype, [odd, square, one])]).name
+            )
+            cells[1].set(self.operate("mul", dtype, [square, square]).name)
+            cells[2].set(self._with("shr", bits, 1).name)
+        return one._replace(name=cells[0].get())
 
     def _divide(self, op: str, x: Lanes, y: Lanes) -> Lanes:
         """Division that cannot trap: not by zero, nor the lowest integer by -1."""
