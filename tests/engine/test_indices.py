@@ -38,3 +38,10 @@ def test_an_index_that_is_never_used_is_never_followed(engine):
 def test_an_index_out_of_range_is_named_before_memory_is_touched(use, index, engine):
     with pytest.raises(trainops.RunError, match=rf"step 1: .*index {index} is not in \[0, 4\)"):
         compute({"out": use}, engine, table=np.ones(4), ids=[0, index])
+
+
+def test_a_reshape_may_name_another_varying_length_if_they_turn_out_equal(engine):
+    outputs = {"out": "Reshape(Unique(a), Shape(Unique(b)))"}
+    assert compute(outputs, engine, a=[5, 5, 6], b=[1, 2, 1])["out"].tolist() == [5, 6]
+    with pytest.raises(trainops.RunError, match="length of 2, not 3"):
+        compute(outputs, engine, a=[5, 5, 6], b=[1, 2, 3])

@@ -50,8 +50,9 @@ def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     dims = list(shape)
     if -1 in dims:
         dims[dims.index(-1)] = _leftover(x, [dim for dim in dims if dim != -1])
-    if tuple(dims) == x.shape:
-        return x
+    pairs = zip(x.shape, dims, strict=False)
+    if x.rank == len(dims) and all(a == b or isinstance(a, Extent) & isinstance(b, Extent) for a, b in pairs):
+        return conform(x, dims, "the tensor")
     sizes = bounds(dims)
     if min(sizes, default=0) < 0 or shape.count(-1) > 1 or math.prod(sizes) != x.size:
         raise InputError(f"cannot reshape {show(x.shape)} to {show(shape)}")

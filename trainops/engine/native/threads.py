@@ -5,21 +5,21 @@ asleep or has lost its core therefore delays nothing, and results never depend o
 """
 
 import ctypes
-import functools
 import os
 import threading
 import time
 from enum import IntEnum
 
-import numpy as np
-
+from trainops.dtypes import INT64, Array
 from trainops.engine.native.assembly import Cell, Function, Word
 from trainops.engine.native.jit import Source, compile_all, target
+from trainops.memory import aligned_empty
 
 KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
-_SPINS_PER_YIELD = 32
-_IDLE_NANOSECONDS = 500_000
+_SPINS_PER_YIELD = 128
+# Long enough to bridge the Python between two calls of the driver.
+_IDLE_NANOSECONDS = 2_000_000
 _FRONT = 1 << 32
 
 
@@ -34,9 +34,8 @@ class _Word(IntEnum):
     UNFINISHED = 8
     SLEEPERS = 16
     OWNED = 24
-    WAKE_READ = 25
-    WAKE_WRITE = 26
-    WAKE_BYTES = 32  # What passes through the pipe; only the number of bytes matters.
+    MUTEX = 32  # Room for a pthread mutex, and then for a condition variable, on any system.
+    WAKE = 48
     COUNT = 64
 
 
@@ -45,20 +44,35 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@functools.cache
+_pools: dict[int, Array] = {}
+
+
 def pool(threads: int) -> int:
     """The address of a pool with `threads` - 1 helpers, which lasts as long as the process."""
-    words = np.zeros(_Word.COUNT, np.int64)
-    words[[_Word.WAKE_READ, _Word.WAKE_WRITE]] = os.pipe()
-    os.set_blocking(int(words[_Word.WAKE_WRITE]), False)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(words))  # Helpers read it even as the interpreter exits.
-    serve = KERNEL(compile_all([HELPER])[HELPER])
-    for _ in range(threads - 1):
-        threading.Thread(target=serve, args=(words.ctypes.data, 0, 0), name="trainops", daemon=True).start()
-    return int(words.ctypes.data)
+    if threads not in _pools:
+        words = aligned_empty((_Word.COUNT,), INT64)
+        words[:] = 0
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(words))  # Helpers read it even as the interpreter exits.
+        libc = ctypes.CDLL(None)
+        libc.pthread_mutex_init(words[_Word.MUTEX :].ctypes, None)
+        libc.pthread_cond_init(words[_Word.WAKE :].ctypes, None)
+        serve = KERNEL(compile_all([HELPER])[HELPER])
+        for _ in range(threads - 1):
+            threading.Thread(
+                target=serve, args=(words.ctypes.data, 0, 0), name="trainops", daemon=True
+            ).start()
+        _pools[threads] = words
+    return int(_pools[threads].ctypes.data)
 
 
-os.register_at_fork(after_in_child=pool.cache_clear)
+def _abandon_pools() -> None:
+    """A forked child has none of the helpers, so programs that it inherits find their pool taken."""
+    for words in _pools.values():
+        words[_Word.OWNED] = 1
+    _pools.clear()
+
+
+os.register_at_fork(after_in_child=_abandon_pools)
 
 
 def now(f: Function) -> Word:
@@ -104,9 +118,8 @@ def _spin(f: Function, spins: Cell) -> None:
         f.call("i32", "sched_yield")
 
 
-def _pipe(f: Function, shared: str, call: str, word: _Word, count: Word) -> None:
-    descriptor = f.value(f"trunc i64 {f.word(shared, word)} to i32")
-    f.call("i64", call, ("i32", descriptor), ("ptr", f.at(shared, "i64", _Word.WAKE_BYTES)), ("i64", count))
+def _pthread(f: Function, shared: str, call: str, *words: _Word) -> None:
+    f.call("i32", f"pthread_{call}", *(("ptr", f.at(shared, "i64", word.value)) for word in words))
 
 
 def share(f: Function, shared: str, kernel: str, args: str, length: Word, chunk: Word) -> None:
@@ -123,9 +136,8 @@ def share(f: Function, shared: str, kernel: str, args: str, length: Word, chunk:
             f.put(value, shared, word)
         _change(f, shared, _Word.UNCLAIMED, "xchg", chunks)
         with f.when(f.compare("sgt", _peek(f, shared, _Word.SLEEPERS), 0)):
-            woken = f.least(_peek(f, shared, _Word.SLEEPERS), 8 * (_Word.COUNT - _Word.WAKE_BYTES))
-            _change(f, shared, _Word.SLEEPERS, "sub", woken)
-            _pipe(f, shared, "write", _Word.WAKE_WRITE, woken)
+            # No lock is taken: a helper that misses this call hears the next.
+            _pthread(f, shared, "cond_broadcast", _Word.WAKE)
         _take_chunks(f, shared, from_front=True)
         spins = Cell(f, "i64", 0)
         with f.forever() as finished:
@@ -151,8 +163,11 @@ def _write_helper() -> Function:
             f.jump(called, waiting)
             _spin(f, spins)
             with f.when(f.compare("sgt", now(f), deadline)):
+                _pthread(f, "%args", "mutex_lock", _Word.MUTEX)
                 _change(f, "%args", _Word.SLEEPERS, "add", 1)
-                _pipe(f, "%args", "read", _Word.WAKE_READ, 1)
+                _pthread(f, "%args", "cond_wait", _Word.WAKE, _Word.MUTEX)
+                _change(f, "%args", _Word.SLEEPERS, "sub", 1)
+                _pthread(f, "%args", "mutex_unlock", _Word.MUTEX)
                 f.jump(called)
     return f
 
