@@ -1,5 +1,6 @@
 """Allocating arrays, and refusing beforehand what this machine could not hold."""
 
+import itertools
 import math
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from trainops.dtypes import Array, DType
 from trainops.errors import InputError
 
 CACHE_LINE = 64
+_PAGE = 4096
+_page_offsets = itertools.count(0, 17 * CACHE_LINE)
 
 # Below this, asking the system costs more than the allocation.
 _ALWAYS_FITS = 64 << 20
@@ -40,10 +43,15 @@ def _cgroup_limits() -> list[int]:
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
-    """An uninitialised array that starts on a cache line, so that vectors never straddle two."""
+    """An uninitialised array that starts on a cache line, so that vectors never straddle two.
+
+    Large ones start at different places in their pages. A loop over several at the same place makes
+    them fight for one set of the cache, which slowed Adam by half.
+    """
     size = math.prod(shape) * dtype.itemsize
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
+    unit, shift = (_PAGE, next(_page_offsets)) if size >= 16 * _PAGE else (CACHE_LINE, 0)
+    raw = np.empty(size + unit, np.uint8)
+    start = (shift - raw.ctypes.data) % unit
     return raw[start : start + size].view(dtype).reshape(shape)
 
 

@@ -95,8 +95,12 @@ def _jax(folder: Path) -> Trial:
 
 
 def _plain_pass(folder: Path) -> Trial:
-    """The same reads and writes with next to no arithmetic, in C on every core."""
-    arrays = [*(np.ones(_SIZE, np.float32) for _ in "wmv"), np.load(folder / "g.npy")]
+    """The same reads and writes with next to no arithmetic, in C on every core, on memory laid out as ours."""
+    from trainops.memory import aligned_empty
+
+    arrays = [aligned_empty((_SIZE,), np.dtype(np.float32)) for _ in "wmvg"]
+    for array in arrays:
+        array[...] = 1
     run = ctypes.CDLL(str(folder / "pass.so"))["pass"]
     return _repeated(lambda: run(ctypes.c_long(_SIZE), *(array.ctypes for array in arrays)), list)
 

@@ -24,6 +24,7 @@ _LOOP_GRAIN = 100_000
 _PRODUCT_GRAIN = 1_000_000
 _CHUNKS_PER_THREAD = 4
 _CACHED_BYTES = 1 << 19
+_STREAMED_BYTES = 1 << 24
 
 
 class Binding(NamedTuple):
@@ -150,7 +151,8 @@ def _compiles(formula: Formula) -> bool:
 def _operand(access: Access, slot: int) -> Operand:
     buffer, lookup = access.buffer, access.lookup
     if lookup is None:
-        return Operand(slot, access.dtype, access.strides, buffer is None)
+        streams = buffer is not None and buffer.nbytes > _STREAMED_BYTES
+        return Operand(slot, access.dtype, access.strides, buffer is None, prefetch=streams)
     far = buffer is not None and buffer.nbytes > _CACHED_BYTES
     return Operand(
         slot, access.dtype, access.strides, buffer is None, lookup.indices.strides, lookup.stride, far
