@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 
 from trainops.dtypes import BOOL, FLOAT64, INT64, Array, DType, exact_integers, is_float, is_inexact
-from trainops.errors import InputError, did_you_mean
+from trainops.errors import InputError, did_you_mean, log
 from trainops.feeds import SparseMatrix, read_feeds
 from trainops.graph import layout, routines
 from trainops.graph.builder import Type, current
@@ -161,7 +161,20 @@ def _prepared(feed: Feed, data: Array | SparseMatrix | None, float_dtype: DType)
     narrows = data.dtype == FLOAT64 and is_float(dtype) and not isinstance(data, np.memmap)
     if narrows and max(data.max(initial=0), -data.min(initial=0)) <= exact_integers(dtype):
         data = data.astype(dtype)
+    elif narrows and feed.dtype is None and _rounds_whole_numbers(data, dtype):
+        log.warning(
+            "%s: feed '%s' holds whole numbers that %s rounds; they are exact only as indices. "
+            "To compute with them, give it 'dtype: int64'.",
+            feed.place,
+            feed.name,
+            dtype.name,
+        )
     return Loaded(feed, data, dtype, False)
+
+
+def _rounds_whole_numbers(data: Array, dtype: DType) -> bool:
+    with np.errstate(all="ignore"):
+        return np.array_equal(data, data.astype(INT64)) and not np.array_equal(data, data.astype(dtype))
 
 
 def _check_fits(feed: Feed, data: Array, dtype: DType) -> None:
