@@ -30,7 +30,7 @@ def test_signals_to_one_rank_or_to_the_launcher_reach_all():
         wait_for(lambda: saved_steps("run"))
         launcher.terminate()
         stderr = launcher.communicate(timeout=60)[1]
-    assert launcher.returncode == 143
+    assert launcher.returncode == 143, stderr
     step = saved_steps("run")[-1]
     assert stderr.count(f"stopped by SIGTERM after step {step}\n") == 1
     assert tensors(f"run/step-{step:09}.h5")["total"] == 6 * step

@@ -48,6 +48,11 @@ def test_a_failed_step_is_named_and_the_steps_before_it_are_kept(engine):
     assert not os.path.exists("a.h5")
 
 
+def test_a_failure_says_that_save_was_not_written():
+    assert "a failed run is not saved to a.h5" in run_n("lookup.yaml -n 5 --save a.h5", status=1).stderr
+    assert not os.path.exists("a.h5")
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_half_a_step_is_never_saved(engine):
     flags = f"--set ops.first.when=true --checkpoint-dir run --save-every 2 --engine {engine}"

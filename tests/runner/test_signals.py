@@ -1,6 +1,7 @@
 """SIGTERM and SIGINT save and exit, and SIGUSR1 saves and goes on, whenever they come."""
 
 import fcntl
+import itertools
 import os
 import signal
 import subprocess
@@ -23,6 +24,7 @@ from tests.runner.support import (
     tensors,
     wait_for,
 )
+from trainops.runner.inference import Inference
 
 STOPS = [signal.SIGTERM, signal.SIGINT]
 ENDLESS = "counter.yaml --until 1000000000000"
@@ -75,6 +77,52 @@ def test_sigusr1_saves_and_goes_on(function, moment):
     run_n(command.format("calm"))
     assert same_bytes("run/out.csv", "calm/out.csv")
     assert same_bytes("run/step-000000021.h5", "calm/step-000000021.h5")
+
+
+def signal_while_validating(number):
+    """For `Job`: send it as the second validation starts."""
+    calls, slices = itertools.count(), Inference.slices
+
+    def signalled(inference):
+        if next(calls) == 1:
+            os.kill(os.getpid(), number)
+            yield True
+        yield from slices(inference)
+
+    Inference.slices = signalled
+
+
+@pytest.mark.parametrize("out", ["out.jsonl", "out.csv", "out.h5"])
+@pytest.mark.parametrize("last", [20, 25])
+def test_a_stop_does_not_wait_for_a_validation_and_the_rerun_does_it(out, last):
+    command = f"model.yaml --until {last} --save-every 10 --checkpoint-dir {{0}} --out {{0}}/{out}"
+    job = Job(command.format("run"), signal_while_validating, signal.SIGTERM)
+    assert job.wait() == 128 + signal.SIGTERM
+    assert "_trainops/held_record" in tensors("run/step-000000020.h5")
+    for folder in ("run", "calm"):
+        run_n(command.format(folder))
+    for name in (out, "step-000000020.h5", f"step-{last:09}.h5"):
+        assert same_bytes(f"run/{name}", f"calm/{name}")
+    assert "nothing to do" in run_n(command.format("run")).stderr
+
+
+def test_a_save_during_a_validation_leaves_no_trace():
+    command = "model.yaml --until 20 --checkpoint-dir {0} --out {0}/out.csv"
+    job = Job(command.format("run"), signal_while_validating, signal.SIGUSR1)
+    assert job.wait() == 0
+    assert job.stderr.count("saved step 20") == 2
+    run_n(command.format("calm"))
+    assert same_bytes("run/out.csv", "calm/out.csv")
+    assert same_bytes("run/step-000000020.h5", "calm/step-000000020.h5")
+
+
+def test_with_no_directory_a_stopped_validation_leaves_its_record_without_results():
+    job = Job("model.yaml -n 30 --save a.h5 --out out.jsonl", signal_while_validating, signal.SIGINT)
+    assert job.wait() == 128 + signal.SIGINT
+    expected = records(run_n("model.yaml -n 20 --save calm.h5").stdout)
+    del expected[-1]["val_loss"]
+    assert records(Path("out.jsonl").read_text()) == expected
+    assert same_bytes("a.h5", "calm.h5")
 
 
 def test_signals_reach_the_compiled_loop():

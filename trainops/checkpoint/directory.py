@@ -71,7 +71,7 @@ class CheckpointDirectory:
         tensors: Mapping[str, Array],
         *,
         step: int,
-        notes: Mapping[str, str] = {},
+        notes: Mapping[str, str | None] = {},
         carry: Checkpoint | None = None,
     ) -> Path:
         """Write the step's checkpoint, and only then remove those that it makes surplus."""

@@ -9,7 +9,7 @@ from trainops.checkpoint import hdf5_writer
 from trainops.checkpoint.base import Checkpoint, Entry
 from trainops.checkpoint.contents import Contents
 from trainops.checkpoint.hdf5_reader import Hdf5Checkpoint
-from trainops.checkpoint.layout import check_key
+from trainops.checkpoint.layout import RUN_STATE, check_key
 from trainops.dtypes import Array
 from trainops.errors import InputError
 from trainops.files import atomic_write, probe_writable
@@ -50,12 +50,17 @@ def save_checkpoint(
     tensors: Mapping[str, Array],
     *,
     step: int,
-    notes: Mapping[str, str] = {},
+    notes: Mapping[str, str | None] = {},
     carry: Checkpoint | None = None,
 ) -> None:
-    """Durably replace `path`. Whatever `carry` holds that `tensors` and `notes` do not replace is kept."""
+    """Durably replace `path`. Whatever `carry` holds that `tensors` and `notes` do not replace is kept.
+
+    A note of None is left out.
+    """
     entries = {key: Entry(value.shape, value.dtype.newbyteorder("=")) for key, value in tensors.items()}
-    write_contents(Path(path), Contents(entries, tensors.__getitem__, step, notes, carry))
+    written = {name: text for name, text in notes.items() if text is not None}
+    dropped = {RUN_STATE + name: None for name in notes.keys() - written if carry and name in carry.notes}
+    write_contents(Path(path), Contents(entries, tensors.__getitem__, step, written, carry, dropped))
 
 
 def probe_checkpoint(path: str | Path, entries: Mapping[str, Entry], carry: Checkpoint | None = None) -> None:

@@ -23,6 +23,8 @@ _ERRORS = {kind.exit_status: kind for kind in (InputError, NonFiniteError, Reade
 # A rank that waits longer than this starts to sleep, so that it leaves its core to one that works.
 _SPIN_SECONDS = 0.002
 _LONGEST_NAP_SECONDS = 0.01
+# Every meeting has one size, so that a rank which has failed can join whichever comes next.
+_WORDS = 4
 
 
 class Failure(NamedTuple):
@@ -50,14 +52,14 @@ class Link:
         self.rank: int = self._world.Get_rank()
         self.size: int = self._world.Get_size()
         self.failure: Failure | None = None
-        self._words, self._all_words = np.zeros(3, np.int64), np.zeros((self.size, 3), np.int64)
+        self._words, self._all_words = np.zeros(_WORDS, np.int64), np.zeros((self.size, _WORDS), np.int64)
 
-    def meet(self, first: int = 0, second: int = 0) -> Array:
-        """Every rank's two numbers, as rows. Raises if any rank has failed."""
-        self._attend(None, first, second)
+    def meet(self, *numbers: int) -> Array:
+        """Every rank's numbers, three at most, as rows. Raises if any rank has failed."""
+        self._attend(None, *numbers)
         if self.failure:
             raise Stopped(self.failure.signal) if self.failure.signal else self.failure.error
-        return self._all_words[:, 1:]
+        return self._all_words[:, 1 : 1 + len(numbers)]
 
     def report(self, error: BaseException | None, completed: int = 0) -> None:
         """Tell the others of this rank's failure, if it has one, and hear of theirs."""
@@ -72,11 +74,11 @@ class Link:
             completed, self.rank, 1, "out of memory" if isinstance(error, MemoryError) else repr(error)
         )
 
-    def _attend(self, own: Failure | None, first: int = 0, second: int = 0) -> None:
+    def _attend(self, own: Failure | None, *numbers: int) -> None:
         if self.failure:
             return
         text = _encoded(own) if own else b""
-        self._words[:] = len(text), first, second
+        self._words[: 1 + len(numbers)] = len(text), *numbers
         _wait(self._world.Iallgather(self._words, self._all_words))
         if (sizes := self._all_words[:, 0]).any():
             self.failure = min(Failure(*json.loads(each)) for each in self._texts(text, sizes) if each)

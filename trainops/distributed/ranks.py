@@ -50,7 +50,7 @@ class Ranks(Team):
         return self._link.exchange(value)
 
     def highest(self, *numbers: int) -> list[int]:
-        return list(self._link.meet(*numbers).max(0)[: len(numbers)].tolist())
+        return list(self._link.meet(*numbers).max(0).tolist())
 
     def threads(self, asked: int | None) -> int:
         """By default its cores, divided among the ranks on its host that may use any of them."""

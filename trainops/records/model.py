@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from trainops.dtypes import Array, DType
+import numpy as np
+
+from trainops.dtypes import INT64, Array, DType
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,12 @@ class Field:
     @property
     def varies(self) -> bool:
         return None in self.shape
+
+    def fits(self, value: Array) -> bool:
+        return (value.dtype, value.ndim) == (self.dtype, len(self.shape)) and all(
+            length <= most if fixed is None else length == fixed
+            for length, fixed, most in zip(value.shape, self.shape, self.bound, strict=True)
+        )
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,27 @@ class Block:
 
     steps: Array
     columns: dict[str, Column]
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.zeros(0, INT64), {})
+
+    def until(self, step: int) -> "Block":
+        """The records of `step` and before."""
+        columns = {
+            name: Column(column.steps[:count], column.values[:count])
+            for name, column in self.columns.items()
+            if (count := int(np.searchsorted(column.steps, step, "right")))
+        }
+        return Block(self.steps[self.steps <= step], columns)
+
+    def last(self) -> dict[str, Array]:
+        """The outputs in the last record."""
+        return {
+            name: np.asarray(column.values[-1])
+            for name, column in self.columns.items()
+            if column.steps[-1] == self.steps[-1]
+        }
 
     def records(self) -> Iterator[dict[str, Any]]:
         """Each record as `{"step": int, name: array}`. The arrays are views of the block's."""

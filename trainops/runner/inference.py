@@ -3,7 +3,7 @@
 Each pass over the data gathers the sums and rows that the next can use; most specs need one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from trainops.spec.model import Entry, Spec
 from trainops.tracing.data import Data
 from trainops.tracing.step import Request, TracedStep, any_rows
 
-_SLICE_SECONDS = 0.2
+_SLICE_SECONDS = 0.05
 _TICKS_AT_ONCE = 1 << 16
 
 
@@ -135,6 +135,12 @@ class Inference:
 
     def run(self) -> dict[str, Array]:
         """The outputs that have a value, for the store as it is now."""
+        for _ in self.slices():
+            pass
+        return self.results()
+
+    def slices(self) -> Iterator[bool]:
+        """Does the work, pausing with True whenever a slice of time has run out."""
         for state in self._gathered:
             self._own[state.key][...] = state.initial
         self._program.upload([*self._store.arrays, *self._own, *self._tapes.arrays])
@@ -142,23 +148,23 @@ class Inference:
         for plan in range(0, len(self._plans) - 1, len(self._batches) or 1):
             for start in range(0, rows, size * _TICKS_AT_ONCE):
                 firsts = np.arange(start, min(rows, start + size * _TICKS_AT_ONCE), size)
-                self._run(plan + (firsts + size > rows), firsts)
-        self._run(np.array([len(self._plans) - 1]), np.zeros(1))
+                yield from self._run(plan + (firsts + size > rows), firsts)
+                if len(firsts) == _TICKS_AT_ONCE:
+                    yield True
+        yield from self._run(np.array([len(self._plans) - 1]), np.zeros(1))
+
+    def results(self) -> dict[str, Array]:
         self._program.download([*self._own, *self._tapes.arrays])
         values = {name: column.values[0] for name, column in self._tapes.columns(np.zeros(1, int)).items()}
         values |= {name: self._own[state.key] for name, state in self._direct.items()}
         return {field.name: np.asarray(values[field.name]) for field in self.fields if field.name in values}
 
-    def _run(self, plans: Array, firsts: Array) -> None:
+    def _run(self, plans: Array, firsts: Array) -> Iterator[bool]:
         ticks = np.zeros(len(plans), tick_type())
-        ticks["plan"], ticks["first"], ticks["step"], ticks["recorded"] = (
-            plans,
-            firsts,
-            self._store.step,
-            True,
-        )
+        ticks["plan"], ticks["first"] = plans, firsts
+        ticks["step"], ticks["recorded"] = self._store.step, True
         try:
-            while len(ticks):
-                ticks = ticks[self._program.run(ticks, _SLICE_SECONDS) :]
+            while len(ticks := ticks[self._program.run(ticks, _SLICE_SECONDS) :]):
+                yield True
         except StepFailure as failure:
             raise failure.error from None

@@ -78,12 +78,14 @@ def train(
                     spec, checkpoint, init_missing=init_missing, nan=nan, needs_rows=bool(epochs), team=team
                 )
                 session.start(engine, threads)
+                if targets.resumed:
+                    session.resume_validation(targets.resumed)
                 if team.leads:
                     targets.open(session)
             order, first = session.stepper.order, session.store.step
             last = goal.last_step(first, order.per_epoch if order else 0)
             _fall_in(session, [first, last, every, cadence.steps, nan, engine])
-            if until is not None and first >= last:
+            if until is not None and first >= last and not session.is_validating:
                 log.info("nothing to do: step %d is already reached", last)
                 if targets.file_is_current(session):
                     targets.file = None

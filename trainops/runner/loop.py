@@ -62,6 +62,9 @@ class Loop:
         session, started = self._session, time.perf_counter()
         stop = self._step_until(last, every)
         seconds, step = time.perf_counter() - started, session.store.step
+        if session.validator and session.is_validating and not self._targets.directory:
+            # Only a run that resumes from a directory would finish this record.
+            self._record(session.validator.release(), last)
         # Saving comes before saying anything, as stderr may be slow too.
         try:
             self._save(announced=True)
@@ -71,7 +74,7 @@ class Loop:
             log.warning("the reader of the records has stalled, so it misses the last of them")
         if self._reader_gone and not self._signals.stop:
             raise self._reader_gone
-        if stop := stop if step < last else 0:
+        if stop:
             log.warning("stopped by %s after step %d", signal.Signals(stop).name, step)
         return Outcome(step, step - self._first, seconds, stop or None)
 
@@ -79,25 +82,28 @@ class Loop:
         """Returns the signal that stopped it, or 0."""
         session, signals, store = self._session, self._signals, self._session.store
         self._cadence.restart()
-        while store.step < last:
+        has_worked = False
+        while True:
             if asked := signals.save:
                 signals.save = False
             own_stop = signals.stop or (signal.SIGPIPE if self._reader_gone else 0)
-            stop, anyone_asked = session.team.highest(own_stop, asked)
+            stop, anyone_asked, validating = session.team.highest(own_stop, asked, session.is_validating)
+            if store.step >= last and not validating:
+                return 0
             if stop:
                 return stop
             if anyone_asked:
                 self._save_on_request()
-            elif store.step > self._first and self._cadence.is_due(store.step):
+            elif has_worked and not validating and self._cadence.is_due(store.step):
                 self._save(announced=False)
-            self._record(
-                session.advance(last, every=every, pause_at=self._cadence.next_step(store.step)), last
-            )
+            if validating and not session.is_validating:
+                continue  # The lead validates alone.
+            pause_at, has_worked = self._cadence.next_step(store.step), True
+            self._record(session.advance(last, every=every, pause_at=pause_at), last)
             if session.error:
                 self._rescue()
                 session.report_tallies()
                 raise session.error
-        return 0
 
     def _record(self, block: Block, last: int) -> None:
         if len(block.steps):
@@ -134,10 +140,15 @@ class Loop:
 
     def _rescue(self) -> None:
         """Keep the steps before a failure, in the directory only: `--save` promises finished work."""
-        session = self._session
-        if session.is_whole and session.store.step > self._first:
-            try:
-                for path in self._targets.save(session, to_file=False):
-                    log.info("saved step %d to %s", session.store.step, path)
-            except TrainopsError as error:
-                log.warning("%s", error)
+        session, targets = self._session, self._targets
+        if not session.is_whole or session.store.step == self._first:
+            return
+        if targets.file and not targets.directory:
+            log.warning(
+                "a failed run is not saved to %s; --checkpoint-dir would keep its steps", targets.file
+            )
+        try:
+            for path in targets.save(session, to_file=False):
+                log.info("saved step %d to %s", session.store.step, path)
+        except TrainopsError as error:
+            log.warning("%s", error)

@@ -14,16 +14,7 @@ def until_first_nan(block: Block) -> tuple[Block, list[str]]:
     if not firsts:
         return block, []
     step = min(firsts.values())
-    counts = {
-        name: int(np.searchsorted(column.steps, step, "right")) for name, column in block.columns.items()
-    }
-    columns = {
-        name: Column(column.steps[: counts[name]], column.values[: counts[name]])
-        for name, column in block.columns.items()
-        if counts[name]
-    }
-    names = [name for name, first in firsts.items() if first == step]
-    return Block(block.steps[block.steps <= step], columns), names
+    return block.until(step), [name for name, first in firsts.items() if first == step]
 
 
 def _first_nan(column: Column) -> int | None:

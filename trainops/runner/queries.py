@@ -100,7 +100,7 @@ def check(spec: Spec, *, restore: PathLike | None = None, init_missing: bool = F
         if checkpoint:
             checkpoint.verify()
     step, order = stepper.steps[0], stepper.order
-    scratch = stepper.scratch_bytes + (session.validation.scratch_bytes if session.validation else 0)
+    scratch = stepper.scratch_bytes + (session.validator.inference.scratch_bytes if session.validator else 0)
     require_memory(state_bytes(stepper.states) + scratch, spec.label)
     entries = []
     for section, names in (("variable", spec.variables), ("feed", spec.feeds), ("op", spec.ops)):

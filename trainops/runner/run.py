@@ -54,7 +54,7 @@ class Run:
         check_count("every", every, 1)
         session, records = self._session, list[dict[str, Any]]()
         last = self.steps_done + n
-        while self.steps_done < last:
+        while self.steps_done < last or session.is_validating:
             with interrupt_deferred():
                 block = session.advance(last, every=every)
             if session.error:

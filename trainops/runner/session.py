@@ -2,28 +2,26 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Collection
+from typing import Any, Literal
 
 import numpy as np
 
 from trainops.checkpoint import Checkpoint
 from trainops.dtypes import Array
 from trainops.errors import InputError, NonFiniteError, RunError, log
-from trainops.records import Block, Column, Field
+from trainops.records import Block, Field
 from trainops.runner.nans import until_first_nan
 from trainops.runner.stepper import Stepper
 from trainops.runner.store import Store, listing
 from trainops.runner.team import Team
-from trainops.spec.model import Entry, Feed, Spec
+from trainops.runner.validation import Validator
+from trainops.spec.model import Spec
 from trainops.tracing.data import Data
 from trainops.tracing.step import Request
 
-if TYPE_CHECKING:
-    from trainops.runner.inference import Inference
-
 _LISTED_WARNINGS = 20
+_HELD_RECORD = "held_record"
 
 NanPolicy = Literal["stop", "trace", "allow"]
 
@@ -67,28 +65,17 @@ class Session:
             Request(spec, data, checkpoint, needed, spec.outputs, True, everything, nan == "trace"), self.team
         )
         self.fields: list[Field] = list(self.stepper.tapes.fields)
-        self.validation = None
+        self.validator: Validator | None = None
         self._period = spec.validation.every if spec.validation and not only_fetched else None
         if spec.validation and self._period and self.team.leads:
-            self.validation = self._plan_validation(spec.validation.feeds, spec.validation.outputs)
-
-    def _plan_validation(self, feeds: Mapping[str, Feed], outputs: Mapping[str, Entry]) -> "Inference":
-        from trainops.runner.inference import Inference
-
-        inference = Inference(replace(self.spec, feeds={**self.spec.feeds, **feeds}), outputs, self.store)
-        for field in inference.fields:
-            if (name := f"val_{field.name}") in self.spec.outputs:
-                raise InputError(
-                    f"{self.spec.outputs[name].place}: the name '{name}' is that of a validation result"
-                )
-            self.fields.append(replace(field, name=name))
-        return inference
+            self.validator = Validator(spec, spec.validation, self.store, self.fields)
+            self.fields += self.validator.fields
 
     def start(self, engine: str, threads: int | None) -> None:
         store, stepper = self.store, self.stepper
         stepper.bind(store, engine, threads)
-        if self.validation:
-            self.validation.bind(engine, threads)
+        if self.validator:
+            self.validator.inference.bind(engine, threads)
         if stepper.order and store.checkpoint and self.team.leads:
             stepper.order.resume(store.checkpoint.step, store.checkpoint.notes)
         self._first_step = store.step
@@ -98,9 +85,11 @@ class Session:
             log.warning("%s", warning)
 
     def advance(self, last: int, *, every: int = 1, pause_at: int | None = None) -> Block:
-        """Run some steps towards step `last`, but not past `pause_at`, and return those that are kept."""
+        """Work for a moment towards step `last`, but not past `pause_at`. Returns the finished records."""
         if self.error and not self.is_whole:
             raise RunError(f"this run cannot go on after its failure: {self.error}")
+        if self.validator and self.is_validating:
+            return self._until_nan(self._validate(self.validator))
         step = self.store.step
         period = self._period or last + 1
         end = min(last, pause_at or last, step - step % period + period)
@@ -115,28 +104,36 @@ class Session:
         self.error, self.is_whole = None, True
         if failure:
             self._fail(failure.error, whole=failure.whole and not isinstance(failure.error, NonFiniteError))
-        elif self.validation and self.store.step % period == 0:
-            self._validate(self.validation, block)
-        return self._until_nan(block) if self._nan != "allow" else block
+        block = self._until_nan(block)
+        if self.validator and not self.error and self.store.step % period == 0:
+            self.stepper.program.download(self.store.arrays)
+            self.validator.begin(block.last())
+            return block.until(self.store.step - 1)
+        return block
+
+    @property
+    def is_validating(self) -> bool:
+        """Whether the last step's record still waits for its validation."""
+        return self.validator is not None and self.validator.held is not None
+
+    def resume_validation(self, checkpoint: Checkpoint) -> None:
+        if self.validator and (note := checkpoint.notes.get(_HELD_RECORD)):
+            self.validator.resume(note)
 
     def _fail(self, error: Exception, *, whole: bool) -> None:
         self.error, self.is_whole = error, whole
 
-    def _validate(self, inference: "Inference", block: Block) -> None:
-        self.stepper.program.download(self.store.arrays)
+    def _validate(self, validator: "Validator") -> Block:
         try:
-            results = inference.run()
+            return validator.advance()
         except RunError as error:
             # Saving now would let a rerun skip the validation that failed.
             self._fail(RunError(f"while validating: {error}"), whole=False)
-            return
-        varies = {field.name for field in inference.fields if field.varies}
-        for name, value in results.items():
-            block.columns[f"val_{name}"] = Column(
-                block.steps[-1:], [value] if name in varies else value[None].copy()
-            )
+            return validator.release()
 
     def _until_nan(self, block: Block) -> Block:
+        if self._nan == "allow":
+            return block
         block, names = until_first_nan(block)
         if names:
             self._fail(self._not_finite(block.steps[-1], f"NaN in the output {listing(names)}"), whole=False)
@@ -154,7 +151,10 @@ class Session:
         self.stepper.program.download(store.arrays)
         if self._nan != "allow" and (spoilt := store.spoilt()):
             raise self._not_finite(store.step, f"NaN or infinity in {listing(spoilt)}")
-        notes = {"spec": json.dumps(self.spec.settings, ensure_ascii=True)}
+        notes = {
+            "spec": json.dumps(self.spec.settings, ensure_ascii=True),
+            _HELD_RECORD: self.validator.note() if self.validator else None,
+        }
         if self.stepper.order:
             notes["position"] = self.stepper.order.note()
         return {"tensors": store.saved(), "step": store.step, "notes": notes, "carry": store.checkpoint}

@@ -24,6 +24,8 @@ from trainops.runner.session import Session
 from trainops.spec.model import Spec
 
 PathLike: TypeAlias = str | os.PathLike[str]
+# A step has two states to save: during its validation, and after it.
+_Moment: TypeAlias = tuple[int, bool]
 
 
 def as_path(path: PathLike | None, flag: str) -> Path | None:
@@ -74,6 +76,8 @@ class Targets:
         self.directory: CheckpointDirectory | None = None
         self.resumed: Checkpoint | None = None
         self.writers: list[Writer] = []
+        self._start: _Moment | None = None
+        self._in_directory: _Moment | None = None
         if places.checkpoint_dir:  # First, as the other files may be inside it.
             self.directory = resources.enter_context(CheckpointDirectory(places.checkpoint_dir, places.keep))
         if self.file:
@@ -81,7 +85,6 @@ class Targets:
             resources.enter_context(claim_file(self.file))
         if self.directory and (newest := self.directory.newest()):
             self.resumed = resources.enter_context(newest)
-        self._in_directory = self.resumed.step if self.resumed else None
 
     def open(self, session: Session) -> None:
         """Refuse now a save that would fail later, and start the records."""
@@ -90,7 +93,9 @@ class Targets:
         next_in_directory = self.directory.file_of(store.step + 1) if self.directory else None
         for target in filter(None, [self.file, next_in_directory]):
             probe_checkpoint(target, entries, store.checkpoint)
-        self._first_step, after = store.step, self._in_directory
+        self._start = _moment(session)
+        self._in_directory = self._start if self.resumed else None
+        after = store.step - session.is_validating if self.resumed else None
         if places.tensorboard:
             self.writers.append(
                 enter(open_tensorboard(places.tensorboard, session.fields, resume_after=after))
@@ -110,13 +115,13 @@ class Targets:
 
     def save(self, session: Session, *, to_file: bool) -> list[Path]:
         """Records first, so no checkpoint is ahead of them; the directory last, as it marks the job done."""
-        step = session.store.step
+        now = _moment(session)
         file = self.file if to_file else None
-        directory = self.directory if step != self._in_directory else None
+        directory = self.directory if now != self._in_directory else None
         if not (file or directory):
             return []
         snapshot, saved = session.snapshot(), []
-        if directory or step > self._first_step:
+        if directory or now != self._start:
             for writer in self.writers:
                 writer.sync()
         try:
@@ -126,5 +131,9 @@ class Targets:
         finally:
             if directory:
                 saved.append(directory.save(**snapshot))
-                self._in_directory = step
+                self._in_directory = now
         return saved
+
+
+def _moment(session: Session) -> _Moment:
+    return session.store.step, session.is_validating
