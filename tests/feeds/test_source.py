@@ -59,6 +59,8 @@ def test_a_guessed_format_is_owned_up_to(read):
         ("a.csv", {"column": "y", "skip": 1}, "b.tsv", None, {"format": "csv", "column": "y", "skip": 1}),
         ("a.csv", {"column": "y"}, "b.npy", None, {"format": "npy"}),
         ("a.csv", {"column": "y"}, "b.h5", "k", {"format": "hdf5", "key": "k"}),
+        ("a.h5", {"key": "k"}, "b.csv", "y", {"format": "csv", "column": "y"}),
+        ("a.csv", {"exclude": ("y",)}, "b.csv", "0", {"format": "csv", "column": "0"}),
         ("a.h5", {"key": "k"}, "b.npz", None, {"format": "npz", "key": "k"}),
         ("a.h5", {"key": "k"}, "b.txt", None, {"format": "csv"}),
         ("adult.data", {}, "adult.test", None, {"format": "csv"}),

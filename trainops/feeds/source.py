@@ -51,14 +51,19 @@ class Source:
     skip: int | None = None
 
     def with_file(self, path: Path, key: str | None = None) -> "Source":
-        """The same selection from another file, less the settings that its format does not take."""
+        """The same selection from another file, less the settings that its format does not take.
+
+        A table's `key` is a column.
+        """
         before = self._likely_format()
         if self.format is None and before != "libsvm" and _ends(path, _VAGUE_ENDING):
             before = "csv"
         format = _named_format(path) or before
         kept = _SETTINGS.get(format or "", _ALL_SETTINGS)
         changes: dict[str, Any] = {name: None for name in _ALL_SETTINGS if name not in kept}
-        if key is not None:
+        if key is not None and format == "csv":
+            changes |= {"column": key, "columns": None, "exclude": None}
+        elif key is not None:
             changes["key"] = key
         return replace(self, path=path, format=format, **changes)
 

@@ -152,6 +152,21 @@ def test_commas_that_could_be_separators_or_decimal_marks(read):
     assert read(text, column="0", separator=",").tolist() == [1, 2]
 
 
+@pytest.mark.parametrize(
+    ("settings", "expected", "warns"),
+    [
+        ({}, [[1, 5], [-2, 25]], True),
+        ({"column": "0"}, [1, -2], True),
+        ({"column": "1"}, [5, 25], False),
+        ({"separator": ","}, [[1, 5], [-2, 25]], False),
+        ({"decimal": ","}, [[1.5], [-2.25]], False),
+    ],
+)
+def test_one_column_of_decimal_commas_is_never_cut_silently(read, caplog, settings, expected, warns):
+    assert read("1,5\n-2,25\n", **settings).tolist() == expected
+    assert (":1: '1,5' is read as two whole numbers" in caplog.text) == warns
+
+
 def test_separators_within_text_do_not_mislead(read):
     assert read("1,a;b,2\n3,c;d,4\n", columns=("0", "2")).tolist() == [[1, 2], [3, 4]]
     assert read("1,room 12\n2,room 14\n", column="0").tolist() == [1, 2]

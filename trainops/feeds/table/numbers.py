@@ -17,6 +17,7 @@ from trainops.memory import require_memory
 _BLOCK_CELLS = 1 << 16
 # Whole numbers that int64 is sure to hold. A minus sign is left to floats, which have a negative zero.
 _COUNTS = re.compile(rf"(?:[ 0-9]{{1,18}}+{JOINT})*+")
+_CUT_DECIMAL = re.compile(rf" *[-+]?[0-9]+{JOINT}[0-9]+(?:[eE][-+]?[0-9]+)? *")
 
 
 class Numbers:
@@ -97,6 +98,15 @@ class Numbers:
             return f"{quoted(cell)} is not a number where the decimal mark is '{self._mark}', as it is here"
         return (
             f"{quoted(cell)} is not a number; text needs `vocabulary` or `buckets`, or leave the column out"
+        )
+
+
+def warn_of_cut_decimals(table: Table) -> None:
+    """With no header, nothing tells two columns of whole numbers from one of decimal commas."""
+    if table.separator == "," and not table.names and all(map(_CUT_DECIMAL.fullmatch, table.rows)):
+        log.warning(
+            f"{table.path}:{table.lines[0]}: {quoted(table.rows[0].replace(JOINT, ','))} is read as two "
+            'whole numbers; set `decimal: ","` if it is one number, or `separator: ","` if not'
         )
 
 

@@ -13,7 +13,7 @@ from trainops.feeds.table.cells import is_name
 from trainops.feeds.table.codes import encode, read_categories
 from trainops.feeds.table.header import Clues
 from trainops.feeds.table.layout import Layout, find_table
-from trainops.feeds.table.numbers import Numbers
+from trainops.feeds.table.numbers import Numbers, warn_of_cut_decimals
 from trainops.feeds.table.rows import Table
 from trainops.feeds.table.selection import folded, is_position, references, select
 from trainops.feeds.table.totals import refuse_labelled_totals, warn_of_bare_totals
@@ -28,6 +28,8 @@ def read_table(path: Path, feeds: Mapping[str, Source]) -> dict[str, Array]:
     for layout, group in by_layout.items():
         table = find_table(path, lines, layout, _clues(layout, group.values()))
         refuse_labelled_totals(table)
+        if not (layout.separator or layout.decimal or any("1" in references(x) for x in group.values())):
+            warn_of_cut_decimals(table)
         arrays |= _read_columns(table, group, layout.decimal)
     return arrays
 
