@@ -103,7 +103,10 @@ def meet(x: Tensor, dtype: DType, what: str) -> Tensor:
         lossless = not is_inexact(x.dtype) and dtype != BOOL
     if lossless or x.dtype == dtype:
         return cast(x, dtype)
-    raise InputError(f"{what} is {x.dtype.name} where {dtype.name} is needed: use Cast(x, {dtype.name})")
+    advice = f"use Cast(x, {dtype.name})"
+    if is_inexact(x.dtype) and not is_inexact(dtype):
+        advice = f"declare a float dtype in its place or, to drop the fractions, {advice}"
+    raise InputError(f"{what} is {x.dtype.name} where {dtype.name} is needed: {advice}")
 
 
 def elementwise(op: str, *operands: Tensor | float) -> Tensor:
