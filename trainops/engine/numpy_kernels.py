@@ -8,7 +8,7 @@ import numpy as np
 
 from trainops.dtypes import Array
 from trainops.engine.host import HostMemory
-from trainops.errors import log
+from trainops.engine.program import report
 from trainops.plan.instructions import Access, Call, Instruction, Loop, Product, Reduction, Report
 from trainops.scalar import reference
 
@@ -28,12 +28,7 @@ def execute(instruction: Instruction, memory: HostMemory) -> None:
         case Call() as call:
             _call(call, memory)
         case Report(alert, details):
-            step = memory.tick["step"][0]
-            message = f"{instruction.site}: {alert.describe(*map(memory.region, details))}"
-            message = f"step {step}: {message}" if step else message
-            if alert.error:
-                raise alert.error(message)
-            log.warning(message)
+            report(alert, instruction.site, memory.tick["step"][0], map(memory.region, details))
 
 
 def _cuts(sizes: Sequence[int], whole: range = range(0)) -> list[list[range]]:

@@ -4,7 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from trainops.dtypes import Array, DType
+from trainops.errors import log
+from trainops.graph.nodes import Site
+from trainops.graph.primitives import Alert
 from trainops.plan.instructions import Plan
 
 
@@ -52,3 +57,13 @@ class Program(ABC):
     def failure(self, error: Exception, completed: int, plan: int, position: int) -> StepFailure:
         changed = any(each.changes_state for each in self.plans[plan].instructions[:position])
         return StepFailure(error, completed, not changed)
+
+
+def report(alert: Alert, site: Site, step: int, details: Iterable[Array]) -> None:
+    """Raise or log an alert whose condition has held."""
+    with np.errstate(all="ignore"):
+        message = f"{site}: {alert.describe(*details)}"
+    message = f"step {step}: {message}" if step else message
+    if alert.error:
+        raise alert.error(message)
+    log.warning("%s", message)

@@ -11,8 +11,8 @@ from trainops.engine.cuda.device import Action, Device, reporting_faults
 from trainops.engine.cuda.kernel import STATUS, Launch, Status, module_source
 from trainops.engine.cuda.memory import DeviceMemory
 from trainops.engine.cuda.translation import Command, Translation
-from trainops.engine.program import Program
-from trainops.errors import log
+from trainops.engine.program import Program, report
+from trainops.errors import TrainopsError
 from trainops.plan.instructions import Access, Plan, Report
 
 
@@ -110,10 +110,7 @@ class CudaProgram(Program):
             plan, step = int(ticks["plan"][completed]), ticks["step"][completed]
             instruction = self.plans[plan].instructions[position]
             assert isinstance(instruction.work, Report)
-            alert = instruction.work.alert
-            with np.errstate(all="ignore"):
-                message = f"{instruction.site}: {alert.describe(*details)}"
-            message = f"step {step}: {message}" if step else message
-            if alert.error:
-                raise self.failure(alert.error(message), earlier + completed, plan, position)
-            log.warning("%s", message)
+            try:
+                report(instruction.work.alert, instruction.site, step, details)
+            except TrainopsError as error:
+                raise self.failure(error, earlier + completed, plan, position) from None
