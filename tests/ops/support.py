@@ -14,6 +14,31 @@ from trainops.ops import OPS
 ENGINES = ["numpy", "native"]
 on_both_engines = pytest.mark.parametrize("engine", ENGINES)
 
+# The modules whose ops have their cases in tests/tfimport.
+FOR_IMPORTED_GRAPHS = {
+    "backprop",
+    "batch_norm",
+    "bookkeeping",
+    "coordinate_lists",
+    "counting",
+    "diagonals",
+    "images",
+    "patches",
+    "rearranging",
+    "special",
+    "stitching",
+    "volumes",
+}
+# The ops that give a list, and the argument that says how long it is.
+LIST_LENGTHS = {
+    "ConcatOffset": "shape",
+    "DynamicPartition": "num_partitions",
+    "ShapeN": "input",
+    "Split": "num_split",
+    "SplitV": "num_split",
+    "Unpack": "num",
+}
+
 CASES = defaultdict(list)
 for _case in (*updates.CASES, *elementwise.CASES, *tensors.CASES, *layers.CASES):
     CASES[_case.op].append(_case)
@@ -70,10 +95,9 @@ class Writer:
         name, updated = f"op{next(self._numbers)}", []
         arguments = ", ".join(f"{key}={self._argument(x, updated)}" for key, x in case.arguments.items())
         self.ops[name] = f"{case.op}({arguments})"
-        given = case.arguments
-        pieces = len(given["input"]) if case.op == "ShapeN" else given.get("num_split")
-        if pieces := given["num"] if case.op == "Unpack" else pieces:
-            return [f"{name}[{i}]" for i in range(pieces)]
+        if case.op in LIST_LENGTHS:
+            length = case.arguments[LIST_LENGTHS[case.op]]
+            return [f"{name}[{i}]" for i in range(length if isinstance(length, int) else len(length))]
         return [f"{name}.{output}" for output in OPS[case.op].outputs] + updated
 
     def fetch(self, expression):

@@ -5,12 +5,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.ops.support import CASES, ENGINES, Writer, assert_close, module_of, results_of, through_spec
+from tests.ops.support import (
+    CASES,
+    ENGINES,
+    FOR_IMPORTED_GRAPHS,
+    Writer,
+    assert_close,
+    module_of,
+    results_of,
+    through_spec,
+)
 from tests.reference.case import F32, recorded
 from trainops import InputError
 from trainops.ops import OPS
 
-FOR_IMPORTED_GRAPHS = "backprop batch_norm bookkeeping coordinate_lists images special stitching volumes"
 # Ops that one recorded call cannot judge, by module or name, and the tests that do.
 ELSEWHERE = {
     "accumulators": "ops/test_accumulators.py",
@@ -18,7 +26,7 @@ ELSEWHERE = {
     "randomness": "ops/test_randomness.py",
     "Dropout": "ops/test_randomness.py",
     "sampling": "tfimport/test_sampling.py",
-    **dict.fromkeys(FOR_IMPORTED_GRAPHS.split(), "tfimport/test_ops.py"),
+    **dict.fromkeys(FOR_IMPORTED_GRAPHS, "tfimport/test_ops.py"),
 }
 NAMES = [name for name in CASES if module_of(name) != "apply"]
 

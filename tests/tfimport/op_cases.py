@@ -1,8 +1,8 @@
-"""Calls of the ops that were added for imported graphs. `record_ops.py` has TensorFlow answer them."""
+"""Calls of the ops that mostly imported graphs use. `record_ops.py` has TensorFlow answer them."""
 
 import numpy as np
 
-from tests.reference.case import F32, I32, Case, Draws
+from tests.reference.case import F32, F64, I32, Case, Draws, Var
 
 draw = Draws(7)
 
@@ -13,11 +13,12 @@ def f32(*shape, low=-2.0, high=2.0):
 
 def _activations():
     kinks = np.array([-7, -1, 0, 0.5, 6, 7], F32)
-    for name in ("ReluGrad", "Relu6Grad", "SoftplusGrad", "SoftsignGrad"):
-        yield Case(name, gradients=f32(6), features=kinks)
-    yield Case("LeakyReluGrad", gradients=f32(6), features=kinks, alpha=0.25)
-    for name in ("EluGrad", "SeluGrad"):
-        yield Case(name, gradients=f32(6), outputs=kinks / 8)
+    for x, smooth in ((kinks, False), (kinks + 0.25, True)):
+        for name in ("ReluGrad", "Relu6Grad", "SoftplusGrad", "SoftsignGrad"):
+            yield Case(name, gradients=f32(6), features=x, smooth=smooth)
+        yield Case("LeakyReluGrad", gradients=f32(6), features=x, alpha=0.25, smooth=smooth)
+        for name in ("EluGrad", "SeluGrad"):
+            yield Case(name, gradients=f32(6), outputs=x / 8, smooth=smooth)
     for name in ("TanhGrad", "SigmoidGrad", "SqrtGrad", "RsqrtGrad", "ReciprocalGrad", "InvGrad"):
         yield Case(name, y=draw(2, 3, low=0.1, high=0.9), dy=draw(2, 3))
     yield Case("BiasAddGrad", out_backprop=draw(2, 3, 4))
@@ -38,7 +39,8 @@ def _windows():
         g = {"grad": f32(2, *size, 2), "ksize": [1, 2, 3, 1], **moves}
         yield Case("AvgPoolGrad", orig_input_shape=list(x.shape), **g)
         tied = np.round(x).astype(F32)
-        yield Case("MaxPoolGrad", orig_input=tied, orig_output=g["grad"], **g)
+        yield Case("MaxPoolGrad", orig_input=tied, orig_output=g["grad"], smooth=False, **g)
+        yield Case("MaxPoolGrad", orig_input=x.astype(F32), orig_output=g["grad"], **g)
 
 
 def _volumes():
@@ -141,7 +143,97 @@ def _coordinate_lists():
 
 def _maths():
     yield Case("Erfc", x=f32(9, low=-5, high=5))
-    yield Case("Xdivy", x=np.array([0, 0, 0, 3.0]), y=np.array([0, np.nan, 2, 2]))
+    yield Case("Xdivy", x=np.array([0, 0, 0, 3.0]), y=np.array([0, np.nan, 2, 2]), smooth=False)
+    yield Case("Xdivy", x=draw(3), y=draw(3, low=0.5))
+
+
+def _special_functions():
+    for dtype in (F32, F64):
+        yield Case("Asinh", x=draw(7, low=-9, high=9, dtype=dtype))
+        yield Case("Acosh", x=draw(7, low=1.1, high=9, dtype=dtype))
+        yield Case("Atanh", x=draw(7, low=-0.9, high=0.9, dtype=dtype))
+        for name in ("Lgamma", "Digamma"):
+            yield Case(name, x=np.array([-11.3, -2.5, -0.7, 0.2, 1, 3.7, 9.9, 10.1, 14], dtype))
+    yield Case("Xlog1py", x=draw(5), y=draw(5, low=-0.5))
+    yield Case("Xlog1py", x=np.zeros(2), y=np.array([-1, np.nan]), smooth=False)
+
+
+def _sparse_arithmetic():
+    indices, values = np.array([[3, 1], [0, 2], [3, 0]]), draw(3)
+    given = {"input_indices": indices, "input_values": values, "input_shape": [4, 3]}
+    yield Case("SparseReorder", **given)
+    for axes, keep in (([1], False), ([-2], True), ([0, 1], False)):
+        yield Case("SparseReduceSum", reduction_axes=axes, keep_dims=keep, **given)
+    for name, shape in (("Add", (4, 3)), ("Mul", (4, 1)), ("Div", (3,))):
+        sparse = {"sp_indices": indices, "sp_values": values, "sp_shape": [4, 3]}
+        yield Case(f"SparseDenseCwise{name}", dense=draw(*shape, low=0.5), **sparse)
+    yield Case("SparseTensorDenseAdd", a_indices=indices, a_values=values, a_shape=[4, 3], b=draw(4, 3))
+    yield Case("SparseFillEmptyRowsGrad", reverse_index_map=np.array([3, 0, 4]), grad_values=draw(6))
+
+
+def _counting():
+    yield Case("UniqueWithCounts", x=np.array([5, 2, 5, 5, 0, 2]))
+    ids, none = np.array([[1, 4, 1, 9], [0, 3, 3, 3]], I32), np.zeros(0, I32)
+    for weights in (none, draw(2, 4)):
+        yield Case("Bincount", arr=ids, size=5, weights=weights)
+        yield Case("DenseBincount", input=ids, size=5, weights=weights)
+    yield Case("DenseBincount", input=ids[0], size=5, weights=none, binary_output=True)
+    for name in ("Max", "Min"):
+        for data in (draw(5, 2), draw.below(9, 5, 2)):
+            yield Case(f"Segment{name}", data=data, segment_ids=np.array([0, 0, 2, 2, 2]))
+            unsorted = {"segment_ids": np.array([2, 0, -1, 2, 1]), "num_segments": 3}
+            yield Case(f"UnsortedSegment{name}", data=data, **unsorted)
+        one_empty = {"segment_ids": np.array([1]), "num_segments": 2}
+        yield Case(f"UnsortedSegment{name}", data=f32(1), smooth=False, **one_empty)
+
+
+def _diagonals():
+    yield Case("Diag", diagonal=draw(2, 3))
+    yield Case("DiagPart", input=draw(2, 3, 2, 3))
+    yield Case("MatrixDiag", diagonal=draw(2, 3))
+    for rows, columns in ((3, 3), (2, 4), (4, 2)):
+        x = draw(2, rows, columns)
+        yield Case("MatrixDiagPart", input=x)
+        yield Case("MatrixSetDiag", input=x, diagonal=draw(2, min(rows, columns)))
+        for k in (-1, 0, 1):
+            diagonal = draw(*x.diagonal(k, 1, 2).shape)
+            yield Case("MatrixDiagPartV3", input=x, k=k, padding_value=draw())
+            yield Case("MatrixSetDiagV3", input=x, diagonal=diagonal, k=k)
+            sizes = {"num_rows": rows, "num_cols": columns}
+            yield Case("MatrixDiagV3", diagonal=diagonal, k=k, padding_value=draw(), **sizes)
+    for k, rows, columns in ((0, -1, -1), (2, -1, -1), (-1, -1, 2), (1, 4, -1)):
+        yield Case(
+            "MatrixDiagV3", diagonal=draw(2), k=k, num_rows=rows, num_cols=columns, padding_value=draw()
+        )
+
+
+def _patches():
+    x = draw(2, 5, 6, 2)
+    for padding, size in (("SAME", (3, 3)), ("VALID", (2, 2))):
+        moves = {"strides": [1, 2, 2, 1], "padding": padding}
+        yield Case("ExtractImagePatches", images=x, ksizes=[1, 2, 2, 1], rates=[1, 1, 2, 1], **moves)
+        moves["ksize"] = [1, 2, 3, 1]
+        for whole_batch in (False, True):
+            moves["include_batch_in_index"] = whole_batch
+            yield Case("MaxPoolWithArgmax", input=x, **moves)
+            places = draw.below(60, 2, *size, 2) + whole_batch * np.array([0, 60]).reshape(2, 1, 1, 1)
+            yield Case("MaxPoolGradWithArgmax", input=x, grad=draw(2, *size, 2), argmax=places, **moves)
+    largest = x[:, :4].reshape(2, 2, 2, 3, 2, 2).max((2, 4))
+    window = {"ksize": [1, 2, 2, 1], "strides": [1, 2, 2, 1], "padding": "VALID"}
+    yield Case("MaxPoolGradGrad", orig_input=x, orig_output=largest, grad=draw(*x.shape), **window)
+
+
+def _rearranging():
+    x = draw(3, 4, 2)
+    yield Case("ReverseSequence", input=x, seq_lengths=np.array([4, 0, 3]), seq_dim=1)
+    yield Case("ReverseSequence", input=x, seq_lengths=np.array([2, 3]), seq_dim=0, batch_dim=2)
+    yield Case("Roll", input=x, shift=np.array([-7, 1, 2]), axis=[1, -1, 1])
+    for name in ("Update", "Add", "Sub"):
+        indices = np.array([[2, 1], [0, 3], [2, 1]])
+        yield Case(f"TensorScatter{name}", tensor=x, indices=indices, updates=draw(3, 2))
+    part = {"begin": [1, 3], "end": [2, 0], "strides": [1, -2], "shrink_axis_mask": 1}
+    for name in ("StridedSliceAssign", "ResourceStridedSliceAssign"):
+        yield Case(name, ref=Var(x), value=draw(2, 2), **part)
 
 
 _GROUPS = (
@@ -154,5 +246,11 @@ _GROUPS = (
     _stitching,
     _coordinate_lists,
     _maths,
+    _special_functions,
+    _sparse_arithmetic,
+    _counting,
+    _diagonals,
+    _patches,
+    _rearranging,
 )
 CASES = [case for group in _GROUPS for case in group()]

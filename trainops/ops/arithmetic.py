@@ -49,7 +49,8 @@ def nonzero_divisor(y: Tensor) -> list[Tensor]:
 
 def _divisible(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     x, y = map(widened, promote(x, y))
-    return x, (current().alias(y, *nonzero_divisor(y)) if is_integer(y.dtype) else y)
+    # The gradient of a scalar's sum takes its empty list of axes modulo its rank, 0.
+    return x, (current().alias(y, *nonzero_divisor(y)) if is_integer(y.dtype) and x.size else y)
 
 
 def _overshoots(remainder: Tensor, divisor: Tensor) -> Tensor:

@@ -17,11 +17,11 @@ from trainops.ops.values import Ints
 from trainops.scalar.algebra import equal, where
 from trainops.scalar.reference import identity
 
-_WINDOW = [3, 4]
+WINDOW = [3, 4]
 
 
 @dataclass
-class _Sliding:
+class Sliding:
     """How a window moves over images, whichever way their axes are ordered."""
 
     strides: Ints
@@ -87,7 +87,7 @@ class _Sliding:
         return layout.view(padded, view, [images.shape[0], *counts, *window, images.shape[3]])
 
 
-def _filtered(sliding: _Sliding, input: Tensor, filter: Tensor, *, grouped: bool) -> tuple[Tensor, Tensor]:
+def _filtered(sliding: Sliding, input: Tensor, filter: Tensor, *, grouped: bool) -> tuple[Tensor, Tensor]:
     images, filter = promote(sliding.images(input), filter, inexact=True)
     channels, sizes = layout.fixed(images.shape[3]), [layout.fixed(dim) for dim in filter.shape]
     groups = max(1, channels // sizes[2]) if grouped and filter.rank == 4 and sizes[2] else 1
@@ -123,7 +123,7 @@ def Conv2D(
     `padding` is 'SAME', 'VALID' or 'EXPLICIT'. `strides` and `dilations` may be 1, 2 or 4 numbers.
     A filter with a fraction of the input channels convolves them in groups.
     """
-    sliding = _Sliding(strides, padding, data_format, explicit_paddings, dilations)
+    sliding = Sliding(strides, padding, data_format, explicit_paddings, dilations)
     windows, filter = _filtered(sliding, input, filter, grouped=True)
     if filter.shape[2] != windows.shape[-1]:
         return sliding.result(_in_groups(windows, filter))
@@ -142,9 +142,9 @@ def DepthwiseConv2dNative(
     dilations: Ints = (1, 1, 1, 1),
 ) -> Tensor:
     """Correlates each channel with its own [height, width, channels, multiplier] filters."""
-    sliding = _Sliding(strides, padding, data_format, explicit_paddings, dilations)
+    sliding = Sliding(strides, padding, data_format, explicit_paddings, dilations)
     windows, filter = _filtered(sliding, input, filter, grouped=False)
-    sums = reduce_sum(layout.expand(windows, -1) * filter, _WINDOW)
+    sums = reduce_sum(layout.expand(windows, -1) * filter, WINDOW)
     return sliding.result(layout.reshape(sums, [*sums.shape[:3], layout.total(sums.shape[3:])]))
 
 
@@ -158,25 +158,25 @@ def MaxPool(
     data_format: str = "NHWC",
 ) -> Tensor:
     """The largest value in each window. The first of equal values takes the gradient."""
-    sliding = _Sliding(strides, padding, data_format, explicit_paddings)
+    sliding = Sliding(strides, padding, data_format, explicit_paddings)
     window = sliding.pair(ksize, "ksize")
     windows = sliding.windows(sliding.images(input), window, identity("max", input.dtype))
 
     def backward(g: Tensor) -> list[Tensor]:
-        first = reduce("argmax", windows, _WINDOW, keep=True)
+        first = reduce("argmax", windows, WINDOW, keep=True)
         return [where(equal(layout.iota(*window, 1), first), g, 0)]
 
-    largest = with_gradient(reduce("max", windows, _WINDOW, keep=True), [windows], backward)
-    return sliding.result(layout.squeeze(largest, _WINDOW))
+    largest = with_gradient(reduce("max", windows, WINDOW, keep=True), [windows], backward)
+    return sliding.result(layout.squeeze(largest, WINDOW))
 
 
 @op()
 def AvgPool(value: Tensor, ksize: Ints, strides: Ints, padding: str, data_format: str = "NHWC") -> Tensor:
     """The mean of each window, not counting padding."""
-    sliding = _Sliding(strides, padding, data_format)
+    sliding = Sliding(strides, padding, data_format)
     images, window = sliding.images(as_float(value)), sliding.pair(ksize, "ksize")
-    sums = reduce_sum(sliding.windows(images, window), _WINDOW)
+    sums = reduce_sum(sliding.windows(images, window), WINDOW)
     if padding == "VALID":
         return sliding.result(sums / math.prod(window))
     inside = layout.broadcast(scalar(1, INT32), [1, *images.shape[1:3], 1])
-    return sliding.result(sums / reduce_sum(sliding.windows(inside, window), _WINDOW))
+    return sliding.result(sums / reduce_sum(sliding.windows(inside, window), WINDOW))

@@ -1,6 +1,8 @@
 """Ops on TensorFlow's sparse tensors, which are three plain ones: coordinates, values and a shape."""
 
 import math
+import operator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,13 +10,14 @@ from trainops.dtypes import INT64, Array
 from trainops.errors import InputError
 from trainops.graph import layout, routines
 from trainops.graph.builder import Type, current
-from trainops.graph.elementwise import literal, promote
+from trainops.graph.contraction import reduce_sum
+from trainops.graph.elementwise import full_like, literal, promote, widened
 from trainops.graph.nodes import Tensor, bound, show
 from trainops.graph.rows import Rows, checked, segment_sum, take
-from trainops.ops.indexing import subscript
+from trainops.ops.indexing import GatherNd, ScatterNd, subscript
 from trainops.ops.registry import op
-from trainops.ops.values import Ints, stack
-from trainops.scalar.algebra import equal, remainder
+from trainops.ops.values import Dims, Ints, stack
+from trainops.scalar.algebra import equal, remainder, where
 
 
 def _columns(indices: Tensor, shape: Ints) -> list[Tensor]:
@@ -24,6 +27,28 @@ def _columns(indices: Tensor, shape: Ints) -> list[Tensor]:
     return [checked(subscript(indices, [..., literal(axis)]), size) for axis, size in enumerate(shape)]
 
 
+def _places(indices: Tensor, shape: Ints) -> Tensor:
+    """Where in the flattened dense tensor every entry lies."""
+    places = literal(0)
+    for column, dim in zip(_columns(indices, shape), shape, strict=True):
+        places = places * dim + column
+    return places
+
+
+def _ascending(places: Array) -> list[Array]:
+    return [np.argsort(places, kind="stable")]
+
+
+@op("output_indices output_values")
+def SparseReorder(input_indices: Tensor, input_values: Tensor, input_shape: Ints) -> tuple[Tensor, Tensor]:
+    """The same entries in row-major order."""
+    places = _places(input_indices, input_shape)
+    (order,) = routines.call(_ascending, [places], Type(INT64, places.shape))
+    return take(input_indices, order), take(
+        layout.conform(input_values, places.shape, "'input_values'"), order
+    )
+
+
 @op("output_indices output_shape")
 def SparseReshape(input_indices: Tensor, input_shape: Ints, new_shape: Ints) -> tuple[Tensor, Tensor]:
     """The coordinates of the same entries in another shape, where one axis may be -1."""
@@ -31,9 +56,7 @@ def SparseReshape(input_indices: Tensor, input_shape: Ints, new_shape: Ints) -> 
     shape = [size // max(known, 1) if dim == -1 else dim for dim in new_shape]
     if math.prod(shape) != size or min(shape, default=0) < 1:
         raise InputError(f"cannot reshape {list(input_shape)} to {list(new_shape)}")
-    places = literal(0)
-    for column, dim in zip(_columns(input_indices, input_shape), input_shape, strict=True):
-        places = places * dim + column
+    places = _places(input_indices, input_shape)
     columns = [remainder(places / math.prod(shape[axis + 1 :]), dim) for axis, dim in enumerate(shape)]
     return stack(columns, 1), current().constant(np.array(shape, INT64))
 
@@ -62,6 +85,55 @@ def SparseFillEmptyRows(
     all_values = layout.concat([values, layout.broadcast(default, [height])], 0)
     counts = segment_sum(Rows(rows, layout.broadcast(literal(1), rows.shape)), height)
     return take(all_indices, order), take(all_values, order), equal(counts, 0), places
+
+
+@op("d_values d_default_value")
+def SparseFillEmptyRowsGrad(reverse_index_map: Tensor, grad_values: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradients of the `values` and the `default_value` of SparseFillEmptyRows."""
+    if (reverse_index_map.rank, grad_values.rank) != (1, 1):
+        raise InputError(f"expected vectors, not {reverse_index_map} and {grad_values}")
+    places = checked(reverse_index_map, grad_values.shape[0])
+    uses = segment_sum(Rows(places, full_like(places, 1)), grad_values.shape[0])
+    return take(grad_values, places), reduce_sum(where(uses > 0, 0, grad_values))
+
+
+def _register_elementwise(name: str, combine: Callable[[Tensor, Tensor], Tensor], action: str) -> None:
+    @op(names=f"SparseDenseCwise{name}", doc=f"The values, each {action} what `dense` holds at its place.")
+    def elementwise(sp_indices: Tensor, sp_values: Tensor, sp_shape: Ints, dense: Tensor) -> Tensor:
+        columns = _columns(sp_indices, sp_shape)
+        dense = layout.reshape(dense, [*[1] * (len(sp_shape) - dense.rank), *dense.shape])
+        layout.broadcast(dense, sp_shape)  # Only as a check: the whole shape may be vast.
+        own = [full_like(x, 0) if dim == 1 else x for x, dim in zip(columns, dense.shape, strict=True)]
+        values = layout.conform(sp_values, columns[0].shape, "'sp_values'")
+        return combine(values, GatherNd(dense, stack(own, 1)))
+
+
+_register_elementwise("Add", operator.add, "plus")
+_register_elementwise("Mul", operator.mul, "times")
+_register_elementwise("Div", operator.truediv, "over")
+
+
+@op()
+def SparseTensorDenseAdd(a_indices: Tensor, a_values: Tensor, a_shape: Ints, b: Tensor) -> Tensor:
+    """A sparse tensor plus a dense one of its shape."""
+    return ScatterNd(a_indices, a_values, [*a_shape]) + layout.conform(b, a_shape, "'b'")
+
+
+@op()
+def SparseReduceSum(
+    input_indices: Tensor,
+    input_values: Tensor,
+    input_shape: Ints,
+    reduction_axes: Ints,
+    keep_dims: bool = False,
+) -> Tensor:
+    """The sum of a sparse tensor over some axes, as a dense one."""
+    axes = [layout.axis_of(axis, len(input_shape)) for axis in reduction_axes]
+    columns = _columns(input_indices, input_shape)
+    kept = [full_like(x, 0) if axis in axes else x for axis, x in enumerate(columns)]
+    shape: Dims = [1 if axis in axes else dim for axis, dim in enumerate(input_shape)]
+    sums = ScatterNd(stack(kept, 1), widened(input_values), shape)
+    return sums if keep_dims else layout.squeeze(sums, axes)
 
 
 @op("product")

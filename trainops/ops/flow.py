@@ -1,11 +1,15 @@
 """Ops that choose, pass on or check values."""
 
+from collections.abc import Sequence
+
 from trainops.dtypes import INT32, Array, is_float
+from trainops.graph import layout
 from trainops.graph.alerts import keep, require
 from trainops.graph.builder import current
-from trainops.graph.control import first_with_value
+from trainops.graph.control import first_with_value, holds
+from trainops.graph.elementwise import literal
 from trainops.graph.gradient import stop_gradient
-from trainops.graph.nodes import Tensor
+from trainops.graph.nodes import Dim, Tensor, bounds
 from trainops.graph.rows import sparse_rows
 from trainops.ops.registry import op
 from trainops.ops.values import to_condition
@@ -14,9 +18,38 @@ from trainops.scalar.algebra import is_finite
 
 @op("output value_index", merging=True)
 def Merge(inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """The first input that has a value in this step, and its position."""
-    value, position = first_with_value(inputs)
+    """The first input that has a value in this step, and its position. Their lengths may differ."""
+    value, position = first_with_value(_in_one_shape(inputs))
     return value, position.cast(INT32)
+
+
+def _in_one_shape(inputs: list[Tensor]) -> list[Tensor]:
+    """Where their lengths differ, the inputs with the length of the one that a step chooses."""
+    graph = current()
+    possible = [x for x in inputs if graph.never not in x.guard]
+    if len({x.shape for x in possible}) < 2 or len({x.rank for x in possible}) > 1:
+        return inputs
+
+    def chosen(dims: Sequence[Dim]) -> Dim:
+        if len(set(dims)) == 1:
+            return dims[0]
+        counts = [
+            graph.alias(layout.iota() + layout.length(dim), guard=x.guard | graph.guard)
+            for x, dim in zip(possible, dims, strict=True)
+        ]
+        return graph.extent(max(bounds(dims)), first_with_value(counts)[0])
+
+    shape = [chosen(dims) for dims in zip(*(x.shape for x in possible), strict=True)]
+    results, is_open = [], literal(True)
+    for x in inputs:
+        if x in possible:
+            # An input fits that shape only in the steps where no earlier one has a value.
+            present = holds(x.guard)
+            with graph.under(graph.guard_where(is_open) | x.guard):
+                x = graph.alias(layout.conform(x, shape, "an input"))
+            is_open = is_open & ~present
+        results.append(x)
+    return results
 
 
 @op("output_false output_true")

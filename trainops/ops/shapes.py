@@ -10,8 +10,9 @@ from trainops.errors import InputError
 from trainops.graph import layout
 from trainops.graph.builder import current
 from trainops.graph.elementwise import as_float, as_tensor, cast, full_like, literal, meet, promote
-from trainops.graph.nodes import Dim, Tensor, bound, show
+from trainops.graph.nodes import Dim, Extent, Tensor, bound, show
 from trainops.graph.rows import as_integers
+from trainops.ops import lengths
 from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
 from trainops.ops.values import Dims, Ints, distinct_axes, stack, to_constant, to_dim
@@ -35,8 +36,8 @@ def Const(value: Tensor, dtype: DType | None = None) -> Tensor:
 @op()
 def Shape(input: Tensor, out_type: DType | None = None) -> Tensor:
     """The length of each axis."""
-    lengths = [as_tensor(layout.length(dim)) for dim in input.shape]
-    return cast(stack(lengths) if lengths else layout.iota(0), index_type(out_type, INT32))
+    counts = [as_tensor(layout.length(dim)) for dim in input.shape]
+    return cast(stack(counts) if counts else layout.iota(0), index_type(out_type, INT32))
 
 
 @op()
@@ -60,7 +61,7 @@ def Rank(input: Tensor) -> Tensor:
 @op()
 def Reshape(tensor: Tensor, shape: Dims) -> Tensor:
     """The same values in another shape, where one axis may be -1."""
-    return layout.reshape(tensor, shape)
+    return lengths.reshape(tensor, shape)
 
 
 @op()
@@ -74,6 +75,8 @@ def Squeeze(input: Tensor, axis: Ints = ()) -> Tensor:
     """Removes the named axes of length 1, or all of them. Name them where a batch can be one row."""
     axes = [layout.axis_of(each, input.rank) for each in axis]
     if any(input.shape[each] != 1 for each in axes):
+        if current().never in current().guard:
+            return input  # TensorFlow's losses squeeze under a condition on the rank, which is false here.
         raise InputError(f"cannot squeeze axes {list(axis)} of shape {show(input.shape)}")
     return layout.squeeze(input, axes or [each for each, dim in enumerate(input.shape) if dim == 1])
 
@@ -90,7 +93,10 @@ def Transpose(x: Tensor, perm: Ints | None = None) -> Tensor:
 @op()
 def BroadcastTo(input: Tensor, shape: Dims) -> Tensor:
     """Repeats a tensor along new axes and those of length 1."""
-    return layout.broadcast(input, valid_shape(shape))
+    aligned = zip(input.shape, valid_shape(shape)[len(shape) - input.rank :], strict=False)
+    if input.counts() and input.rank <= len(shape):
+        input = layout.conform(input, [1 if own == 1 else dim for own, dim in aligned], "the input")
+    return layout.broadcast(input, shape)
 
 
 @op()
@@ -167,7 +173,16 @@ def _margins(x: Tensor, paddings: Ints) -> list[Ints]:
 @op()
 def Pad(input: Tensor, paddings: Ints) -> Tensor:
     """Adds zeros before and after each axis."""
-    return layout.pad(input, _margins(input, paddings))
+    margins = _margins(input, paddings)
+    for axis, dim in enumerate(input.shape):
+        if isinstance(dim, Extent) and any(margins[axis]):
+            zero = current().constant(np.zeros((), input.dtype), weak=input.weak)
+            before, after = (
+                layout.broadcast(zero, [*input.shape[:axis], size, *input.shape[axis + 1 :]])
+                for size in margins[axis]
+            )
+            input, margins[axis] = layout.concat([before, input, after], axis), (0, 0)
+    return layout.pad(input, margins)
 
 
 @op()
@@ -186,7 +201,7 @@ def Tile(input: Tensor, multiples: Dims) -> Tensor:
         if count != 1:
             before, dim, after = input.shape[:axis], input.shape[axis], input.shape[axis + 1 :]
             copies = layout.broadcast(layout.expand(input, axis), [*before, count, dim, *after])
-            input = layout.reshape(copies, [*before, layout.total([count, dim]), *after])
+            input = lengths.reshape(copies, [*before, layout.total([count, dim]), *after])
     return input
 
 

@@ -25,18 +25,21 @@ def _positions(chosen: Array) -> list[Array]:
 
 
 def _last_writers(places: Array, size: Array) -> list[Array]:
-    """For each place, the position of its last mention; past the end for a place that has none."""
-    writers = np.full(int(size), len(places))
+    """For each place, the position of its last mention; for a place that has none, as far past the end."""
+    writers = np.arange(int(size)) + len(places)
     writers[places] = np.arange(len(places))
     return [writers]
 
 
+def laid_over(rows: Rows, table: Tensor) -> Tensor:
+    """`table` with other rows at checked indices, where later ones replace earlier ones."""
+    size = layout.iota() + layout.length(table.shape[0])
+    (writers,) = routines.call(_last_writers, [rows.indices, size], Type(INT64, table.shape[:1]))
+    return take(layout.concat([rows.values, table], 0), writers)
+
+
 def _laid_out(rows: Rows, height: Dim, filler: Tensor) -> Tensor:
-    """A table of `filler` with rows at checked indices, where later ones replace earlier ones."""
-    size = layout.iota() + layout.length(height)
-    (writers,) = routines.call(_last_writers, [rows.indices, size], Type(INT64, (height,)))
-    spare = layout.broadcast(filler, [1, *rows.values.shape[1:]])
-    return take(layout.concat([rows.values, spare], 0), writers)
+    return laid_over(rows, layout.broadcast(filler, [height, *rows.values.shape[1:]]))
 
 
 def _as_rows(indices: Tensor, data: Tensor) -> Rows:

@@ -11,11 +11,11 @@ from trainops import dtypes
 from trainops.dtypes import BOOL, Array, DType
 from trainops.errors import InputError
 from trainops.graph import layout
-from trainops.graph import primitives as p
 from trainops.graph.builder import current
 from trainops.graph.elementwise import literal, promote
 from trainops.graph.nodes import Dim, Extent, State, Tensor, show
 from trainops.graph.rows import SparseRows
+from trainops.ops.lengths import lengths_in
 from trainops.ops.registry import Op
 
 Value: TypeAlias = Any
@@ -92,7 +92,11 @@ def to_constant(value: Value) -> Array:
 
 
 def _to_whole(value: Value) -> Array:
-    known = to_constant(value)
+    x = to_tensor(value)
+    # What is made from a shape may be constant though the shape is not.
+    dims = lengths_in(x) if x.value is None else None
+    is_fixed = dims is not None and all(isinstance(dim, int) for dim in dims.flat)
+    known = np.array(dims, np.int64) if is_fixed else to_constant(x)
     if known.dtype.kind == "c" or not np.array_equal(whole := known.astype(np.int64), known):
         raise InputError(f"expected whole numbers, not {known.tolist()}")
     return whole
@@ -113,17 +117,8 @@ def _to_bool(value: Value) -> bool:
 def _to_dims(value: Value) -> list[Dim]:
     """Lengths, which may be those of axes that depend on the data."""
     x = to_tensor(value)
-    if x.value is None:
-        node = x.node
-        if extent := current().extents.get(x):
-            return [extent]
-        if isinstance(node.primitive, p.Alias | p.Reshape) or node.primitive == p.Map("cast"):
-            return _to_dims(node.inputs[0])
-        if isinstance(node.primitive, p.Concat) and x.rank == 1:
-            return [dim for part in node.inputs for dim in _to_dims(part)]
-        if isinstance(node.primitive, p.View) and node.inputs[0].rank == 1 and x.rank == 1:
-            dims, step = _to_dims(node.inputs[0]), node.primitive.moves[0].step
-            return [dims[node.primitive.origin[0] + i * step] for i in range(x.size)]
+    if x.value is None and (dims := lengths_in(x)) is not None:
+        return list(dims.flat)
     return list(_to_whole(x).ravel().tolist())
 
 

@@ -1,0 +1,94 @@
+"""Counts, and the extremes of groups of rows."""
+
+import ml_dtypes
+import numpy as np
+
+from trainops.dtypes import INT32, Array, DType, is_float, is_integer
+from trainops.errors import InputError
+from trainops.graph import layout, routines
+from trainops.graph.builder import Type, current
+from trainops.graph.elementwise import full_like, widened
+from trainops.graph.gradient import with_gradient
+from trainops.graph.nodes import Dim, Extent, Tensor, show
+from trainops.graph.rows import Rows, as_integers, checked, flatten, segment_sum, take
+from trainops.ops.reductions import index_type
+from trainops.ops.registry import op
+from trainops.ops.segments import SegmentSum, Unique, UnsortedSegmentSum
+from trainops.ops.shapes import valid_shape
+from trainops.ops.values import spanning
+from trainops.scalar.algebra import equal, maximum, minimum, where
+
+
+@op("y idx count")
+def UniqueWithCounts(x: Tensor, out_idx: DType | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Unique, and how often each distinct value occurs."""
+    values, places = Unique(x, out_idx)
+    counts = UnsortedSegmentSum(full_like(places, 1), places, values.shape[0])
+    return values, places, counts.cast(index_type(out_idx, INT32))
+
+
+@op()
+def DenseBincount(input: Tensor, size: int, weights: Tensor, binary_output: bool = False) -> Tensor:
+    """How often each of 0..size-1 occurs along the last axis, or the sum of its `weights`, if any."""
+    if input.rank not in (1, 2):
+        raise InputError(f"expected a vector or a matrix, not shape {show(input.shape)}")
+    ids, weights, rows = as_integers(input), widened(weights), valid_shape([*input.shape[:-1], size])[:-1]
+    if binary_output or not weights.size:
+        weights = full_like(ids, 1).cast(weights.dtype)
+    # Each row has one more bin, for the values that are too large.
+    bins = checked(minimum(ids, size), size + 1, "value") + layout.iota(*rows, 1) * (size + 1)
+    entries = flatten(bins, layout.conform(weights, ids.shape, "'weights'"))
+    sums = layout.reshape(segment_sum(entries, layout.total([*rows, size + 1])), [*rows, size + 1])
+    counts = layout.narrow(sums, len(rows), 0, size)
+    return minimum(counts, 1) if binary_output else counts
+
+
+@op("bins")
+def Bincount(arr: Tensor, size: int, weights: Tensor) -> Tensor:
+    """DenseBincount of all the values together."""
+    values, weights = (layout.reshape(x, [layout.total(x.shape)]) for x in (arr, weights))
+    return DenseBincount(values, size, weights)
+
+
+def _extreme_rows(data: Array, ids: Array, count: Array, ufunc: np.ufunc, start: float) -> list[Array]:
+    extremes = np.full((int(count), *data.shape[1:]), start, data.dtype)
+    ufunc.at(extremes, ids, data)
+    return [extremes]
+
+
+def _extremes(data: Tensor, segment_ids: Tensor, count: Dim, ufunc: np.ufunc) -> Tensor:
+    if not is_float(data.dtype) and not is_integer(data.dtype):
+        raise InputError(f"expected real numbers, not {data.dtype.name}")
+    limits = (ml_dtypes.finfo if is_float(data.dtype) else np.iinfo)(data.dtype)
+    start = np.array(limits.min if ufunc is np.maximum else limits.max, data.dtype)
+    ids = as_integers(segment_ids, "segment id")
+    data = layout.conform(data, (*ids.shape, *data.shape[ids.rank :]), "'data'")
+    kept = where(spanning(ids, data.rank) < 0, current().constant(start, weak=data.weak), data)
+    ids, rows = flatten(checked(maximum(ids, 0), count, "segment id"), kept)
+    size, output = layout.iota() + layout.length(count), Type(data.dtype, (count, *rows.shape[1:]), data.weak)
+    (extremes,) = routines.call(_extreme_rows, [rows, ids, size], output, settings=(ufunc, start.item()))
+
+    def backward(g: Tensor) -> list[Tensor]:
+        chosen = equal(rows, take(extremes, ids))
+        ties = segment_sum(Rows(ids, chosen.cast(g.dtype)), count)
+        return [where(chosen, take(g / ties, ids), 0)]
+
+    return with_gradient(extremes, [rows], backward)
+
+
+def _register_extreme(name: str, which: str, ufunc: np.ufunc) -> None:
+    doc = f"The {which} values among the rows of each segment. Ties share the gradient."
+
+    @op(names=f"UnsortedSegment{name}", doc=f"{doc} An empty segment gives the opposite limit of the dtype.")
+    def of_unsorted(data: Tensor, segment_ids: Tensor, num_segments: int | Extent) -> Tensor:
+        return _extremes(data, segment_ids, valid_shape([num_segments])[0], ufunc)
+
+    @op(names=f"Segment{name}", doc=f"{doc} The ids are sorted, and an empty segment gives 0.")
+    def of_sorted(data: Tensor, segment_ids: Tensor) -> Tensor:
+        sizes = SegmentSum(full_like(as_integers(segment_ids, "segment id"), 1), segment_ids)
+        extremes = _extremes(data, segment_ids, sizes.shape[0], ufunc)
+        return where(spanning(sizes, extremes.rank) > 0, extremes, 0)
+
+
+_register_extreme("Max", "largest", np.maximum)
+_register_extreme("Min", "smallest", np.minimum)
