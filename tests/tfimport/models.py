@@ -144,6 +144,88 @@ def conditions(rng):
     return Case([tf.train.GradientDescentOptimizer(rate).minimize(loss, step)], [loss, rate], dict([x]))
 
 
+@model("ref", "resource", "v2")
+def branching_lookups(rng):
+    """A numbered choice, one step out of range, between lookups whose gradients differ in length."""
+    ids, step = data(rng, "ids", 2, dtype="int32", below=9), tf.train.get_or_create_global_step()
+    table, w = weights(rng, "table", 9, 3), weights(rng, "w", 3)
+    now = tf.cast(step, tf.int32)
+    h = tf.cond(
+        tf.equal(now % 2, 0),
+        lambda: tf.nn.embedding_lookup(table, ids[0][:, 0]),
+        lambda: tf.cond(
+            now < 2,
+            lambda: tf.reduce_sum(tf.nn.embedding_lookup(table, ids[0]), 1),
+            lambda: tf.nn.embedding_lookup(table, ids[0][:, 1]) * tf.exp(w),
+        ),
+    )
+    h = tf.switch_case(now, [lambda: h * w, lambda: tf.tanh(h + w), lambda: tf.sin(h) - w])
+    loss = tf.reduce_mean(tf.square(h - 1), name="loss")
+    return Case([tf.train.AdagradOptimizer(0.3).minimize(loss, step)], [loss], dict([ids]))
+
+
+@model("ref", "v2")
+def masks(rng):
+    """Rows that the data chooses: reduced, reshaped, padded, tiled and weighted, with gradients."""
+    x = data(rng, "x", 4)
+    x[1][::ROWS, 0] = 1  # No step is empty.
+    h = tf.boolean_mask(x[0] @ weights(rng, "w", 4, 6), x[0][:, 0] > 0)
+    parts = [
+        tf.reduce_sum(h, 1),
+        tf.reduce_logsumexp(h, 0),
+        tf.reshape(tf.transpose(h), [-1, 3]) @ weights(rng, "v", 3, 2),
+        tf.cumsum(tf.pad(h, [[1, 2], [0, 1]]), 0),
+        tf.tile(h, [1, 2]) * np.arange(12, dtype="float32"),
+        tf.losses.mean_squared_error(h[:, :2], h[:, 2:4], tf.sigmoid(h[:, 4:5])),
+    ]
+    loss = tf.add_n([tf.reduce_mean(tf.sin(part)) for part in parts], name="loss")
+    return Case([tf.train.GradientDescentOptimizer(0.05).minimize(loss)], [loss], dict([x]))
+
+
+@model("ref", "v2")
+def scalars(rng):
+    """Placeholders of any shape, fed one number each."""
+    x, y = tf.placeholder(tf.float32, name="x"), tf.placeholder(tf.float32, name="y")
+    error = tf.square(x * tf.get_variable("w", initializer=0.5) + tf.get_variable("b", initializer=-1.0) - y)
+    reductions = tf.reduce_sum, tf.reduce_mean, tf.reduce_max, tf.reduce_prod, tf.reduce_logsumexp
+    loss = tf.add_n([reduce(error) for reduce in reductions], name="loss")
+    train = tf.train.GradientDescentOptimizer(0.01).minimize(loss)
+    return Case([train], [loss], fixed={x: np.float32(1.5), y: np.float32(2)})
+
+
+@model("ref", "resource")
+def bookkeeping(rng):
+    """Updates that no optimizer makes: slices, scatters, and a choice between two variables."""
+    x, ids = data(rng, "x", 3), data(rng, "ids", dtype="int32", below=5)
+    seen, recent = tf.get_variable("seen", initializer=np.zeros(5, "int32")), weights(rng, "recent", 4, 3)
+    a, b = weights(rng, "a", 3), weights(rng, "b", 3)
+    chosen = tf.cond(x[0][0, 0] > 0, lambda: tf.assign_add(a, x[0][1]), lambda: tf.assign_sub(b, x[0][2]))
+    values, _, counts = tf.unique_with_counts(ids[0])
+    targets = [tf.scatter_add(seen, values, counts), recent[1::2, ::-1].assign(x[0][:2])]
+    return Case(targets, [tf.identity(chosen, "chosen")], dict([x, ids]))
+
+
+@model("ref")
+def matrices(rng):
+    """Diagonals, patches, segments and distributions, with TensorFlow's gradients of them."""
+    x, ids = data(rng, "x", 4), data(rng, "ids", dtype="int32", below=4)
+    h = tf.matmul(x[0], weights(rng, "w", 4, 8), a_is_sparse=True)
+    square, image = tf.linalg.diag(h[:, :2]) + tf.reshape(h[:, 4:], [-1, 2, 2]), tf.reshape(h, [-1, 2, 4, 1])
+    shares = tf.SparseTensor([[0, 1], [2, 0]], h[0, :2], [3, 8])
+    parts = [
+        tf.linalg.trace(square @ tf.linalg.set_diag(square, h[:, 2:4])),
+        tf.nn.max_pool_with_argmax(image, [1, 2, 2, 1], [1, 2, 2, 1], "SAME")[0],
+        tf.image.extract_image_patches(image, [1, 2, 2, 1], [1] * 4, [1] * 4, "VALID"),
+        tf.maximum(tf.unsorted_segment_max(h, ids[0], 4), -9),
+        tf.reverse_sequence(tf.roll(h, 3, 1), ids[0], 1) * h,
+        tf.tensor_scatter_nd_update(h, [[1]], h[:1] * 2),
+        tf.sparse.reduce_sum(shares * h[:3], 1),
+        tf.distributions.Beta(tf.nn.softplus(h) + 1, 2.0).log_prob(0.3) + tf.asinh(h),
+    ]
+    loss = tf.add_n([tf.reduce_mean(tf.sin(part)) for part in parts], name="loss")
+    return Case([tf.train.GradientDescentOptimizer(0.05).minimize(loss)], [loss], dict([x, ids]))
+
+
 @model("ref", "resource")
 def schedules(rng):
     """Decaying rates, clipping, moving averages, and metrics in local variables."""
@@ -244,6 +326,10 @@ def exact_types(rng):
         "wrapped_sum": tf.reduce_sum(small[0], 1),
         "whole_mean": tf.reduce_mean(signed, 1),
         "towards_zero": tf.raw_ops.Div(x=signed, y=7),
+        "truncated": tf.truncatediv(signed, 7),
+        "whole_power": signed**3 + 2 ** (whole[0] % 9),
+        "segment_mean": tf.segment_mean(signed, [0] * (ROWS - 2) + [1, 1]),
+        "scattered": tf.scatter_nd(whole[0][:1, :1] % 3, tf.constant([7], tf.int64), [3]),
         "floored": signed // 7 * 100 + signed % 7,
         "absorbed": tf.constant(1e8) + tf.constant(1.0) - tf.constant(1e8),
         "widened": tf.cast(tf.constant(0.1), tf.float64),

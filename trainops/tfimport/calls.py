@@ -91,11 +91,10 @@ def _with_dtypes(node: Node, inputs: Sequence[Term]) -> list[Term]:
     ]
     is_update = OPS[node.op].stateful
     typed = {group for (group, _), term in zip(places, inputs, strict=True) if term.literal is None}
+    inherited = {slot.type_attr for slot in node.results}
     results = []
     for (group, is_tensor), term in zip(places, inputs, strict=True):
-        needs_dtype = term.is_loose_float or (
-            is_tensor and term.literal is not None and _is_odd_integer(term)
-        )
+        needs_dtype = term.is_loose_float or (is_tensor and (group in inherited or _is_odd_integer(term)))
         if needs_dtype and not is_update and group not in typed:
             typed.add(group)
             term = term.typed()
@@ -110,7 +109,9 @@ def _is_odd_integer(term: Term) -> bool:
 def expression(node: Node, inputs: Sequence[Term]) -> Term:
     inputs, dtype = _with_dtypes(node, inputs), next(iter(node.dtypes), "")
     is_whole = dtype.startswith(("int", "uint"))
-    if is_whole and node.op == "Mean":
+    if is_whole and node.op == "Pow":  # With a bare number, a spec's power may be a float.
+        inputs = [term.typed() for term in inputs]
+    if is_whole and node.op in ("Mean", "SegmentMean"):
         wide = call("Cast", [inputs[0].text, "float64"])
         return call("Cast", [_call(node, [wide, *inputs[1:]]).text, dtype])
     if is_whole and node.op in ("Div", "RealDiv"):

@@ -29,9 +29,14 @@ class Flow:
             self._guards[node.name] = self._guard_from_inputs(node)
             if node.op == "IdentityN":
                 self._sources |= {Ref(node.name, i): self.source(x) for i, x in enumerate(node.inputs)}
-            elif node.op in _PASSING or (node.inputs and node.results and node.results[0].is_ref):
+            elif node.op in _PASSING or self._hands_on_a_variable(node):
                 source = self.source(node.inputs[0])
                 self._sources |= {Ref(node.name, i): source for i in range(1 + (node.op == "Switch"))}
+
+    def _hands_on_a_variable(self, node: Node) -> bool:
+        if not (node.inputs and node.results and node.results[0].is_ref):
+            return False
+        return node.op != "Merge" or len(set(map(self.source, node.inputs))) == 1
 
     def _guard_from_inputs(self, node: Node) -> Guard:
         guards = [self.guard(ref) for ref in node.inputs]

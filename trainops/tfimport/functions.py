@@ -1,7 +1,8 @@
-"""Inlining functions. TensorFlow 2 writes a `cond` as `If`, which here becomes Switch and Merge again."""
+"""Inlining functions. TensorFlow 2 branches with `If` and `Case`, which here become Switch and Merge."""
 
+import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainops.errors import InputError
 from trainops.tfimport.model import Graph, Node, Ref, Slot
@@ -21,15 +22,27 @@ def inline_functions(graph: Graph, functions: Mapping[str, Any], definitions: Ma
             )
         if node.op in ("If", "StatelessIf"):
             inliner.conditional(node)
+        elif node.op in ("Case", "StatelessCase"):
+            inliner.case(node)
         elif node.op in ("PartitionedCall", "StatefulPartitionedCall"):
             inliner.call(node, node.attrs["f"])
         elif node.op in functions:
             inliner.call(node, node.op)
 
 
+class _Branch(NamedTuple):
+    """A function that runs when `predicate` is `side`."""
+
+    name: str
+    function: str
+    predicate: Ref
+    side: bool
+
+
 class _Inliner:
     def __init__(self, graph: Graph, functions: Mapping[str, Any], definitions: Mapping[str, Any]) -> None:
         self._graph, self._functions, self._definitions = graph, functions, definitions
+        self._choices: dict[tuple[Ref, int], list[Ref]] = {}
         self.pending = list(graph.nodes.values())
 
     def call(self, node: Node, function: str) -> None:
@@ -38,18 +51,44 @@ class _Inliner:
         node.become("IdentityN", self._body(node, function, node.name, node.inputs, start))
 
     def conditional(self, node: Node) -> None:
-        graph, (predicate, *arguments) = self._graph, node.inputs
-        branches = []
-        for side, branch in ((False, "else"), (True, "then")):
-            scope = f"{node.name}/{branch}"
+        predicate = node.inputs[0]
+        sides = {"else": False, "then": True}
+        self._branch(node, [_Branch(x, node.attrs[f"{x}_branch"], predicate, sides[x]) for x in sides])
+
+    def case(self, node: Node) -> None:
+        """The last branch also takes every index that is out of range."""
+        *numbered, default = node.attrs["branches"]
+        # A Case and its gradient share their predicates, which shows what belongs to which branch.
+        if (key := (node.inputs[0], len(numbered))) not in self._choices:
+            self._choices[key] = self._predicates(node, len(numbered))
+        *chosen, is_numbered = self._choices[key]
+        branches = [_Branch(f"branch_{i}", each, chosen[i], True) for i, each in enumerate(numbered)]
+        self._branch(node, [*branches, _Branch("default", default, is_numbered, False)])
+
+    def _predicates(self, node: Node, count: int) -> list[Ref]:
+        """Whether a Case's index is each of 0..count-1, and then whether it is any of them."""
+        graph = self._graph
+
+        def test(name: str, op: str, *inputs: Ref) -> Ref:
+            return Ref(graph.add(f"{node.name}/{name}", op, node, inputs, "bool").name)
+
+        numbers = [graph.constant(f"{node.name}/n", node, i, "int32") for i in range(count)]
+        chosen = [test(f"is_{i}", "Equal", node.inputs[0], number) for i, number in enumerate(numbers)]
+        tests = chosen or [graph.constant(f"{node.name}/false", node, False, "bool")]
+        return [*chosen, functools.reduce(functools.partial(test, "is_numbered", "LogicalOr"), tests)]
+
+    def _branch(self, node: Node, branches: Sequence[_Branch]) -> None:
+        graph, results = self._graph, []
+        for name, function, predicate, side in branches:
+            scope = f"{node.name}/{name}"
             taken = graph.gate(f"{scope}/switch", node, predicate, predicate, side)
             start = graph.add(f"{scope}/start", "Identity", node, [taken], "bool")
             start.controls = list(node.controls)
-            branches.append(self._body(node, node.attrs[f"{branch}_branch"], scope, arguments, start))
+            results.append(self._body(node, function, scope, node.inputs[1:], start))
         merged = []
-        for port, (dtype, *pair) in enumerate(zip(node.dtypes, *branches, strict=True)):
-            merge = graph.add(f"{node.name}/Merge_{port}", "Merge", node, pair, dtype, "int32")
-            merge.arguments = [Slot((dtype, dtype), is_list=True)]
+        for port, (dtype, *choices) in enumerate(zip(node.dtypes, *results, strict=True)):
+            merge = graph.add(f"{node.name}/Merge_{port}", "Merge", node, choices, dtype, "int32")
+            merge.arguments = [Slot((dtype,) * len(choices), is_list=True)]
             merged.append(Ref(merge.name))
         node.become("IdentityN", merged)
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 ACCUMULATORS = frozenset(
     {"ConditionalAccumulator", "ResourceConditionalAccumulator", "SparseConditionalAccumulator"}
@@ -89,6 +91,11 @@ class Graph:
         results = [Slot((dtype,)) for dtype in dtypes]
         node = self.nodes[name] = Node(name, op, beside.position, [*inputs], [Slot()] * len(inputs), results)
         return node
+
+    def constant(self, name: str, beside: Node, value: int, dtype: str) -> Ref:
+        node = self.add(name, "Const", beside, [], dtype)
+        node.attrs["value"] = np.array(value, dtype)
+        return Ref(node.name)
 
     def gate(self, name: str, beside: Node, data: Ref, predicate: Ref, side: bool) -> Ref:
         """`data`, which has a value only when `predicate` is `side`."""

@@ -1,8 +1,9 @@
 """Seeing through the optionals in which an `If` hands what a branch computed to its gradient."""
 
+import contextlib
 from collections.abc import Sequence
 
-from trainops.tfimport.flow import Flow
+from trainops.tfimport.flow import Flow, Guard
 from trainops.tfimport.model import Graph, Node, Ref, Slot
 
 _COMBINING = ("AddN", "Merge")
@@ -13,26 +14,34 @@ class _Opaque(Exception):
 
 
 def unwrap_optionals(graph: Graph, roots: Sequence[str]) -> None:
+    """Outer branches come first, because the predicate of an inner one arrives in an optional too."""
     flow = Flow(graph, roots)
-    for node in flow.nodes:
-        if node.op == "OptionalGetValue":
-            try:
-                if contents := _contents(flow, node.inputs[0]):
+    waiting = {node.name for node in flow.nodes if node.op == "OptionalGetValue"}
+    while ready := [
+        node
+        for node in flow.nodes
+        if node.name in waiting and waiting.isdisjoint(predicate.node for predicate, _ in flow.guard(node))
+    ]:
+        for node in ready:
+            waiting.remove(node.name)
+            with contextlib.suppress(_Opaque, RecursionError):
+                if contents := _contents(flow, node.inputs[0], flow.guard(node)):
                     node.become("IdentityN", contents)
-            except (_Opaque, RecursionError):
-                continue
+        flow = Flow(graph, roots) if waiting else flow
 
 
-def _contents(flow: Flow, ref: Ref) -> list[Ref]:
-    """The tensors in an optional, which have no value when it is empty."""
+def _contents(flow: Flow, ref: Ref, reader: Guard) -> list[Ref]:
+    """The tensors that a reader finds in an optional, which have no value when it is empty."""
     node = flow.graph[ref := flow.source(ref)]
     if node.op == "IdentityN":
-        return _contents(flow, node.inputs[ref.port])
+        return _contents(flow, node.inputs[ref.port], reader)
     if node.op in ("OptionalFromValue", "OptionalNone"):
         return node.inputs
     if node.op not in (*_COMBINING, "ZerosLike"):
         raise _Opaque
-    full = [contents for each in node.inputs if (contents := _contents(flow, each))]
+    # Branches put tensors of any shape into one optional, and a gradient reads only that of its own.
+    own = [each for each in node.inputs if node.op == "Merge" and flow.guard(each) <= reader]
+    full = [contents for each in own or node.inputs if (contents := _contents(flow, each, reader))]
     if len(full) == 1 and node.op in _COMBINING:
         return full[0]
     return [_same_op_on(flow.graph, node, tensors) for tensors in zip(*full, strict=False)]

@@ -125,5 +125,6 @@ def unconnected_node(proto: Any, definition: Any, name: str, position: tuple[int
         attrs={each.name: attrs[each.name] for each in definition.attr} | attrs,
         defaults=defaults,
         settings=[each.name for each in definition.attr if each.name not in implied],
-        stateful=definition.is_stateful,
+        # An op that takes a reference variable may change it, though TensorFlow does not call that state.
+        stateful=definition.is_stateful or any(each.is_ref for each in definition.input_arg),
     )

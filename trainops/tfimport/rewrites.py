@@ -9,6 +9,9 @@ from trainops.tfimport.terms import MAX_INLINE_VALUES
 _RENAMED = {
     "BiasAddV1": "BiasAdd",
     "InTopK": "InTopKV2",
+    "MatrixDiagPartV2": "MatrixDiagPartV3",
+    "MatrixDiagV2": "MatrixDiagV3",
+    "MatrixSetDiagV2": "MatrixSetDiagV3",
     "MaxPoolGradV2": "MaxPoolGrad",
     "MaxPoolV2": "MaxPool",
     "ParallelDynamicStitch": "DynamicStitch",
@@ -59,6 +62,12 @@ def _restate(graph: Graph, node: Node) -> None:
         node.become("IdentityN", [Ref(shape.name) for shape in shapes])
     elif node.op == "Range":
         _count_from_zero(graph, node)
+    elif node.op == "Tile":
+        _broadcast_over_reduced_axes(graph, node)
+    elif node.op == "SparseMatMul" and {graph.dtype(ref) for ref in node.inputs} == {"float32"}:
+        node.op, node.settings = "MatMul", ("transpose_a", "transpose_b")  # The rest are hints.
+    elif node.op == "TruncateDiv" and "int" in node.dtypes[0]:
+        node.op = "Div"
     elif node.op == "PlaceholderWithDefault":
         default = graph[node.inputs[0]]
         value = default.attrs.get("value") if default.op == "Const" else None
@@ -74,7 +83,17 @@ def _count_from_zero(graph: Graph, node: Node) -> None:
     (start, limit, step), dtype = node.inputs, node.dtypes[0]
     end, stride = graph[limit], graph[step].attrs.get("value", 0)
     if end.op in ("Add", "AddV2") and end.inputs[0] == start and np.array_equal(stride, 1) and "int" in dtype:
-        zero = graph.add(f"{node.name}/zero", "Const", node, [], dtype)
-        zero.attrs["value"] = np.zeros((), dtype)
-        places = graph.add(f"{node.name}/places", "Range", node, [Ref(zero.name), end.inputs[1], step], dtype)
+        zero = graph.constant(f"{node.name}/zero", node, 0, dtype)
+        places = graph.add(f"{node.name}/places", "Range", node, [zero, end.inputs[1], step], dtype)
         node.become("AddV2", [Ref(places.name), start])
+
+
+def _broadcast_over_reduced_axes(graph: Graph, node: Node) -> None:
+    """TensorFlow 1 undoes a reduction by tiling `shape // max(reduced shape, 1)` times, a number that a spec
+    does not know if the shape depends on the data. Broadcasting to `shape` does the same."""
+    reshape, multiples = (graph[ref] for ref in node.inputs)
+    if (reshape.op, multiples.op) == ("Reshape", "FloorDiv"):
+        (shape, divisor), reduced = multiples.inputs, reshape.inputs[1]
+        is_reduced = graph[reduced].op == "DynamicStitch" and graph[reduced].inputs[2:3] == [shape]
+        if is_reduced and graph[divisor].op == "Maximum" and graph[divisor].inputs[0] == reduced:
+            node.op, node.inputs[1] = "BroadcastTo", shape
