@@ -361,6 +361,21 @@ def embeddings(rng):
     return Case([train], [loss], dict([ids, y]), cut=dict(zip(sampled, draws, strict=True)))
 
 
+@model("ref")
+def feature_columns(rng):
+    """A wide and deep model."""
+    x, ids, y = data(rng, "x", 1), data(rng, "ids", 2, dtype="int64", below=5), data(rng, "y", 1)
+    columns, features = tf.feature_column, {"x": x[0], "ids": ids[0]}
+    number, category = columns.numeric_column("x"), columns.categorical_column_with_identity("ids", 5)
+    buckets = columns.bucketized_column(number, [-1.0, 0.0, 0.7])
+    deep = [number, buckets, columns.embedding_column(category, 2), columns.indicator_column(category)]
+    guess = core.dense(columns.input_layer(features, deep), 1) + columns.linear_model(
+        features, [buckets, category]
+    )
+    loss = tf.losses.mean_squared_error(y[0], guess)
+    return Case([tf.train.FtrlOptimizer(0.1).minimize(loss)], [loss], dict([x, ids, y]))
+
+
 @model("ref", "resource")
 def replicas(rng):
     """Recorded as two workers would run it: see `record.py`."""

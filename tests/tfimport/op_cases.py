@@ -1,6 +1,7 @@
 """Calls of the ops that mostly imported graphs use. `record_ops.py` has TensorFlow answer them."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tests.reference.case import F32, F64, I32, Case, Draws, Var
 
@@ -58,6 +59,13 @@ def _volumes():
     largest = x[:, :4, :2].reshape(2, 2, 2, 1, 2, 2, 2, 2).max((2, 4, 6))
     window = {"ksize": [1, 2, 2, 2, 1], "strides": [1, 2, 2, 2, 1], "padding": "VALID"}
     yield Case("MaxPool3DGrad", orig_input=x, orig_output=largest, grad=f32(*largest.shape), **window)
+    nearly_tied = (np.round(x) + f32(*x.shape) * 1e-6).astype(F32)
+    padded = np.pad(nearly_tied, [(0, 0), (0, 1), (1, 1), (0, 0), (0, 0)], constant_values=-9)
+    largest = sliding_window_view(padded, (2, 3, 2), (1, 2, 3)).max((5, 6, 7))[:, :, :, ::2]
+    window = {"ksize": [1, 2, 3, 2, 1], "strides": [1, 1, 1, 2, 1], "padding": "SAME", "smooth": False}
+    yield Case(
+        "MaxPool3DGrad", orig_input=nearly_tied, orig_output=largest, grad=f32(*largest.shape), **window
+    )
 
 
 def _batch_norm():
@@ -173,6 +181,9 @@ def _sparse_arithmetic():
 
 def _counting():
     yield Case("UniqueWithCounts", x=np.array([5, 2, 5, 5, 0, 2]))
+    for dtype in (F32, F64, I32):
+        x = np.array([[-3, 0, 0.1], [2, 2.5, 9]]).astype(dtype)
+        yield Case("Bucketize", input=x, boundaries=[0, 0.1, 2, 2, 5])
     ids, none = np.array([[1, 4, 1, 9], [0, 3, 3, 3]], I32), np.zeros(0, I32)
     for weights in (none, draw(2, 4)):
         yield Case("Bincount", arr=ids, size=5, weights=weights)

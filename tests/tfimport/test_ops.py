@@ -46,10 +46,15 @@ def widened(x):
     return x.astype(F64) if isinstance(x, np.ndarray) and x.dtype == F32 else x
 
 
+def is_of_floats(case):
+    return {F32, F64} & {x.dtype for x in case.arrays} and case.op != "Bucketize"
+
+
 def is_differentiable(case):
-    floats = {F32, F64} & {x.dtype for x in case.arrays}
     # ResizeBilinear always gives float32, which is too coarse for differences.
-    return floats and case.smooth and not OPS[case.op].stateful and "ResizeBilinear" not in case.op
+    return (
+        is_of_floats(case) and case.smooth and not OPS[case.op].stateful and "ResizeBilinear" not in case.op
+    )
 
 
 @pytest.mark.parametrize("case", list(filter(is_differentiable, CASES)), ids=lambda case: case.op)
@@ -61,7 +66,7 @@ def test_gradient(case):
 
 
 def test_every_op_of_floats_has_its_gradient_checked():
-    of_floats = {case.op for case in CASES if {F32, F64} & {x.dtype for x in case.arrays}}
+    of_floats = {case.op for case in filter(is_of_floats, CASES)}
     unchecked = of_floats - {case.op for case in filter(is_differentiable, CASES)}
     assert {name for name in unchecked if not OPS[name].stateful} == {"ResizeBilinear", "ResizeBilinearGrad"}
 
@@ -113,6 +118,7 @@ def test_gradients_by_hand():
         ("MatrixDiagPartV3([x], [0, 1], 0)", "one diagonal, not the band"),
         ("MatrixDiagPartV3([x], 2, 0)", "has no diagonal 2"),
         ("MatrixSetDiag([x], x)", "'diagonal' has shape"),
+        ("Bucketize(x, [2, 1])", "in ascending order"),
         ("Bincount([-1], 2, [])", "value -1 is not in"),
         ("UnsortedSegmentMax(x, [0, 2], 2)", r"segment id 2 is not in \[0, 2\)"),
         ("ReverseSequence([x], [3], 1)", "length 3 is not in"),

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from trainops.dtypes import INT32, Array, DType, is_float, is_integer
+from trainops.dtypes import FLOAT32, FLOAT64, INT32, Array, DType, is_float, is_integer
 from trainops.errors import InputError
 from trainops.graph import layout, routines
 from trainops.graph.builder import Type, current
@@ -15,7 +15,7 @@ from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
 from trainops.ops.segments import SegmentSum, Unique, UnsortedSegmentSum
 from trainops.ops.shapes import valid_shape
-from trainops.ops.values import spanning
+from trainops.ops.values import spanning, to_constant
 from trainops.scalar.algebra import equal, maximum, minimum, where
 
 
@@ -48,6 +48,21 @@ def Bincount(arr: Tensor, size: int, weights: Tensor) -> Tensor:
     """DenseBincount of all the values together."""
     values, weights = (layout.reshape(x, [layout.total(x.shape)]) for x in (arr, weights))
     return DenseBincount(values, size, weights)
+
+
+def _buckets(x: Array, boundaries: Array) -> list[Array]:
+    return [np.searchsorted(boundaries, x, "right").astype(INT32)]
+
+
+@op()
+def Bucketize(input: Tensor, boundaries: Tensor) -> Tensor:
+    """How many of the ascending `boundaries`, as float32, each value has reached."""
+    limits = to_constant(boundaries).astype(FLOAT32)
+    if limits.ndim != 1 or not (limits[:-1] <= limits[1:]).all():
+        raise InputError(f"'boundaries' must be a list in ascending order, not {limits.tolist()}")
+    # Integers are compared as float32 too.
+    x = input if input.dtype == FLOAT64 else input.cast(FLOAT32)
+    return routines.call(_buckets, [x, current().constant(limits)], Type(INT32, x.shape))[0]
 
 
 def _extreme_rows(data: Array, ids: Array, count: Array, ufunc: np.ufunc, start: float) -> list[Array]:

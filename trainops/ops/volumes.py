@@ -5,11 +5,13 @@ from collections.abc import Callable
 
 from trainops.errors import InputError
 from trainops.graph import layout
+from trainops.graph.contraction import reduce_sum
 from trainops.graph.nodes import Tensor, show
 from trainops.ops.backprop import pull_back, transposed
-from trainops.ops.convolution import AvgPool, Conv2D, MaxPool
+from trainops.ops.convolution import WINDOW, AvgPool, Conv2D, MaxPool, Sliding
 from trainops.ops.registry import op
 from trainops.ops.values import Dims, Ints
+from trainops.scalar.algebra import where
 
 
 def _channels(x: Tensor, data_format: str) -> int:
@@ -34,6 +36,18 @@ def _on_each_plane(function: Callable[[Tensor], Tensor], volumes: Tensor) -> Ten
     return layout.reshape(planes, [*volumes.shape[:2], *planes.shape[1:]])
 
 
+def _spanned_planes(
+    x: Tensor, taps: int, stride: int, gap: int, padding: str, fill: float = 0
+) -> list[Tensor]:
+    """For each plane of a window, the planes of the volumes that it meets as the window moves."""
+    depth, reach = layout.fixed(x.shape[1]), (taps - 1) * gap + 1
+    margin = max((math.ceil(depth / stride) - 1) * stride + reach - depth, 0) * (padding == "SAME")
+    if (count := (depth + margin - reach) // stride + 1) < 1:
+        raise InputError(f"a window that spans {reach} planes does not fit volumes of {depth}")
+    x = layout.pad(x, [(0, 0), (margin // 2, margin - margin // 2), *[(0, 0)] * 3], fill)
+    return [layout.narrow(x, 1, tap * gap, count, stride) for tap in range(taps)]
+
+
 @op()
 def Conv3D(
     input: Tensor,
@@ -51,16 +65,8 @@ def Conv3D(
         raise InputError(
             f"a filter of shape {show(filter.shape)} does not fit volumes of {show(input.shape)}"
         )
-    depth, taps = layout.fixed(x.shape[1]), layout.fixed(filter.shape[0])
-    reach = (taps - 1) * gap + 1
-    margin = max((math.ceil(depth / stride) - 1) * stride + reach - depth, 0) * (padding == "SAME")
-    if (count := (depth + margin - reach) // stride + 1) < 1:
-        raise InputError(
-            f"a filter of shape {show(filter.shape)} does not fit volumes of {show(input.shape)}"
-        )
-    x = layout.pad(x, [(0, 0), (margin // 2, margin - margin // 2), *[(0, 0)] * 3])
     # The planes that a filter spans become more channels.
-    stacked = layout.concat([layout.narrow(x, 1, tap * gap, count, stride) for tap in range(taps)], 4)
+    stacked = layout.concat(_spanned_planes(x, layout.fixed(filter.shape[0]), stride, gap, padding), 4)
     weights = layout.reshape(layout.move_axis(filter, 0, 2), [*filter.shape[1:3], -1, filter.shape[4]])
     y = _on_each_plane(lambda z: Conv2D(z, weights, plane_strides, padding, dilations=plane_gaps), stacked)
     return layout.move_axis(y, 4, channels)
@@ -129,8 +135,30 @@ def MaxPool3DGrad(
     padding: str,
     data_format: str = "NDHWC",
 ) -> Tensor:
-    """The gradient of the input of MaxPool3D."""
-    return pull_back(lambda x: MaxPool3D(x, ksize, strides, padding, data_format), [orig_input], grad)[0]
+    """As in TensorFlow, each value within 1e-5 of its window's largest gets all of that window's `grad`."""
+    shape, channels = (
+        MaxPool3D(orig_input, ksize, strides, padding, data_format).shape,
+        data_format.index("C"),
+    )
+    largest = layout.move_axis(layout.conform(orig_output, shape, "'orig_output'"), channels, 4)
+    largest = layout.reshape(
+        largest, [layout.total(largest.shape[:2]), *largest.shape[2:4], 1, 1, largest.shape[4]]
+    )
+    (taps, *window), (stride, *steps) = (
+        _spatial(ksize, data_format, "ksize"),
+        _spatial(strides, data_format, "strides"),
+    )
+
+    def sum_of_ties(planes: Tensor) -> Tensor:
+        windows = Sliding(steps, padding, "NHWC").windows(planes, window, -math.inf)
+        return reduce_sum(where(abs(windows - largest) < 1e-5, windows, 0), WINDOW)
+
+    def pooled(x: Tensor) -> Tensor:
+        spanned = _spanned_planes(layout.move_axis(x, channels, 4), taps, stride, 1, padding, -math.inf)
+        first, *others = (_on_each_plane(sum_of_ties, each) for each in spanned)
+        return layout.move_axis(sum(others, first), 4, channels)
+
+    return pull_back(pooled, [orig_input], grad)[0]
 
 
 @op()
