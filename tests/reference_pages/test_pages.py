@@ -32,7 +32,10 @@ def test_one_optimizer():
     assert "Slots: m=0, v=0" in text
 
 
-@pytest.mark.parametrize(("typed", "meant"), [("adam", "Adam"), ("conv2d", "Conv2D"), ("reduce_sum", "Sum")])
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("adam", "Adam"), ("conv2d", "Conv2D"), ("reduce_sum", "Sum"), ("sparse_reduce_sum", "SparseReduceSum")],
+)
 def test_an_unknown_name(typed, meant):
     with pytest.raises(trainops.InputError, match=f"did you mean '{meant}'"):
         trainops.describe_ops(typed)

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from trainops.errors import InputError, did_you_mean
+from trainops.errors import InputError
 from trainops.ops import OPS, SECTIONS, Op, apply, optimizers
 from trainops.ops.family import FAMILIES, Family
 from trainops.spec import hints
@@ -53,8 +53,7 @@ def _entry(name: str) -> str:
         parts = [_wrapped(op.signature), op.doc]
         parts += ["It changes state, and so runs at every step."] if op.stateful else []
     else:
-        hint = did_you_mean(name, [*FAMILIES, *OPS]) or hints.for_op(name)
-        raise InputError(f"unknown op '{name}'{hint}")
+        raise InputError(f"unknown op '{name}'{hints.for_op(name, FAMILIES)}")
     return "\n\n".join([*parts, _NOTATION] if "soft(" in parts[1] else parts)
 
 

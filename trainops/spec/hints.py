@@ -57,7 +57,7 @@ def for_operator(word: str) -> str:
     return f"; use {_OPERATORS[word]}" if word in _OPERATORS else ""
 
 
-def for_op(name: str) -> str:
+def for_op(name: str, others: Collection[str] = ()) -> str:
     """Also knows the ops by their names in Python libraries, such as `tf.math.reduce_mean`."""
-    plain = re.sub(r"(?i).*\.(?=.)|reduce|_", "", name[:100])
-    return did_you_mean(plain, OPS) or "; `trainops ops` lists them all"
+    plain = re.sub(r"(?i).*\.(?=.)|\breduce|_", "", name[:100])
+    return did_you_mean(plain, [*others, *OPS]) or "; `trainops ops` lists them all"
