@@ -89,7 +89,8 @@ def alone(model):
 
 def assert_close(found, expected):
     assert found.keys() == expected.keys()
-    for key in expected.keys() - {"_trainops/spec", "_trainops/position"}:
+    assert found.get("_trainops/optimizers") == expected.get("_trainops/optimizers")
+    for key in expected.keys() - {"_trainops/spec", "_trainops/position", "_trainops/optimizers"}:
         assert np.shape(found[key]) == np.shape(expected[key])
         np.testing.assert_allclose(found[key], expected[key], rtol=1e-10, atol=1e-13, err_msg=key)
 

@@ -49,6 +49,37 @@ def test_every_misfit_is_listed_at_once():
     assert sorted(os.listdir()) == ["counter.yaml", "data.npz", "descent.yaml", "model.yaml", "other.h5"]
 
 
+ADAGRAD = "--set ops.train.optimizer=Adagrad --set ops.train.momentum=null"
+PLAIN = "--set ops.train.optimizer=GradientDescent --set ops.train.momentum=null"
+
+
+def test_another_optimizers_slots_are_refused_or_start_afresh():
+    run_n(f"descent.yaml {ADAGRAD} --set feeds.lr=0 -n 3 --checkpoint-dir run")
+    refusal = run_n("descent.yaml --checkpoint-dir run", status=2).stderr
+    assert "'train/w/accum' is Adagrad's, not Momentum's" in refusal
+    assert "--init-missing" in refusal
+    result = run_n("descent.yaml --checkpoint-dir run --init-missing")
+    assert "start afresh: 'train/_count', 'train/w/accum'" in result.stderr
+    assert records(result.stdout)[0]["w"] == [0.5, 1.5]
+    # The slot is now Momentum's own: 0.5 * 1 + 1.
+    assert records(run_n("descent.yaml --checkpoint-dir run --save b.h5").stdout)[0]["w"] == [-0.25, 0.75]
+    assert tensors("b.h5")["train/_count"] == 2
+
+
+def test_another_optimizers_slots_are_kept_where_the_spec_names_them():
+    run_n(f"descent.yaml {ADAGRAD} --set ops.train.initial_accumulator_value=3 --set feeds.lr=0 --save a.h5")
+    named = "--set ops.train.slots.w.accum=train/w/accum --set ops.train.count=train/_count"
+    # The accumulator is 3 + 1, and Momentum makes it 0.5 * 4 + 1.
+    assert records(run_n(f"descent.yaml --restore a.h5 {named}").stdout)[0]["w"] == [-0.5, 0.5]
+
+
+def test_an_optimizer_without_slots_takes_over_but_hands_nothing_back():
+    run_n("descent.yaml --save a.h5")
+    assert records(run_n(f"descent.yaml {PLAIN} --restore a.h5 --save a.h5").stdout)[0]["w"] == [0, 1]
+    refusal = run_n("descent.yaml --restore a.h5", status=2).stderr
+    assert "'train/_count' is GradientDescent's, not Momentum's" in refusal
+
+
 def test_init_missing_says_what_starts_afresh_and_what_is_unused():
     write_hdf5("weights.h5", w=np.array([10, 20], "f4"), spare=[7])
     result = run_n("descent.yaml --restore weights.h5 --init-missing --save new.h5")

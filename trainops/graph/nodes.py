@@ -53,6 +53,14 @@ class Site(NamedTuple):
         return ": ".join(part for part in (self.place, what) if part)
 
 
+class Owner(NamedTuple):
+    """The optimizer op whose slot or count a state is."""
+
+    entry: str
+    optimizer: str
+    has_slots: bool
+
+
 @dataclass(eq=False)
 class State:
     """An array that steps update in place and checkpoints keep under `key`.
@@ -69,6 +77,7 @@ class State:
     trainable: bool = False
     length: "State | None" = None
     transient: bool = False
+    owner: Owner | None = None
 
 
 @dataclass(slots=True, eq=False)

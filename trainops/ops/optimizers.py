@@ -16,7 +16,7 @@ from trainops.graph.contraction import reduce_sum
 from trainops.graph.control import update
 from trainops.graph.elementwise import cast, literal, meet
 from trainops.graph.gradient import gradient
-from trainops.graph.nodes import State, Tensor, bound
+from trainops.graph.nodes import Owner, State, Tensor, bound
 from trainops.graph.rows import Rows, merge, sparse_rows
 from trainops.ops.accumulation import DenseAccumulator, SparseAccumulator, increment
 from trainops.ops.apply import apply_rule
@@ -111,14 +111,21 @@ class _Optimizer:
         dtype = current().stored_dtype(key) or INT64
         if dtype.kind not in "iuf" or dtype.itemsize < 4:
             raise InputError(f"'{key}' is {dtype.name}, which cannot count updates")
-        return current().declare(State(key, dtype, (), name=key))
+        return current().declare(State(key, dtype, (), name=key, owner=self._owner(self.count)))
 
     def _slot(self, var: State, name: str) -> State:
-        key = _key(self.slots.get(var, {}).get(name), f"{var.key}/{name}")
+        adopted = self.slots.get(var, {}).get(name)
+        key = _key(adopted, f"{var.key}/{name}")
         initial = self.family.slots[name]
         if initial and self.initial_accumulator_value is not None:
             initial = self.initial_accumulator_value
-        return current().declare(State(key, var.dtype, var.shape, initial, name=key))
+        return current().declare(State(key, var.dtype, var.shape, initial, key, owner=self._owner(adopted)))
+
+    def _owner(self, adopted: str | None) -> Owner | None:
+        """Whatever wrote a key that the spec names, the user vouches for it."""
+        if adopted is not None:
+            return None
+        return Owner(current().site.entry, self.family.name, bool(self.family.slots))
 
     def _prepare(self, var: State, g: Tensor) -> Tensor | Rows:
         """The gradient as merged rows, if only those rows are to move."""

@@ -152,6 +152,7 @@ class Session:
         if self._nan != "allow" and (spoilt := store.spoilt()):
             raise self._not_finite(store.step, f"NaN or infinity in {listing(spoilt)}")
         notes = {
+            **store.notes(),
             "spec": json.dumps(self.spec.settings, ensure_ascii=True),
             _HELD_RECORD: self.validator.note() if self.validator else None,
         }

@@ -1,5 +1,6 @@
 """The arrays that steps update: restored or initialised once, checked, and handed to a save."""
 
+import json
 import math
 from collections.abc import Iterable
 
@@ -33,6 +34,7 @@ class Store:
         self.states: dict[str, State] = {}
         self.arrays: dict[str, Array] = {}
         self._seed, self._init_missing = seed, init_missing
+        self._foreign: set[str] = set()
 
     def check(self, states: Iterable[State]) -> None:
         """Refuse a checkpoint that does not fit these states."""
@@ -53,6 +55,8 @@ class Store:
         """Allocate and fill those of the states that are new."""
         new = [state for state in states if state.key not in self.states]
         self.check(new)
+        if self.checkpoint:
+            self._foreign.update(restoring.foreign(self.checkpoint, new))
         what = "this run"
         if new:
             largest = max(new, key=lambda state: state_bytes([state]))
@@ -74,7 +78,8 @@ class Store:
             (np.zeros if state.length else aligned_empty)(state.shape, state.dtype),
             state.initial,
         )
-        if self.checkpoint and not state.transient and (stored := self.checkpoint.entries.get(state.key)):
+        afresh = state.transient or state.key in self._foreign
+        if self.checkpoint and not afresh and (stored := self.checkpoint.entries.get(state.key)):
             self.checkpoint.read(state.key, array[: stored.shape[0]] if state.length else array)
         elif isinstance(initial, State):
             array[...] = (
@@ -100,6 +105,13 @@ class Store:
             for key, state in self.states.items()
             if not state.transient
         }
+
+    def notes(self) -> dict[str, str]:
+        """What a save must say about its tensors."""
+        owners = {x.owner.entry: x.owner.optimizer for x in self.states.values() if x.owner}
+        if optimizers := restoring.optimizers(self.checkpoint) | owners:
+            return {restoring.OPTIMIZERS_NOTE: json.dumps(optimizers, sort_keys=True)}
+        return {}
 
     def unused(self) -> list[str]:
         """The tensors of the checkpoint that no state has taken."""
