@@ -66,6 +66,16 @@ def test_infer_may_not_overwrite_its_checkpoint():
     assert "would overwrite" in trainops("infer counter.yaml --restore a.h5 --out a.h5", status=2).stderr
 
 
+@pytest.mark.parametrize("command", ["run-n", "infer"])
+def test_records_replace_older_records_but_never_a_checkpoint(command):
+    run_n("counter.yaml --save a.h5 --out out.h5")
+    before = Path("a.h5").read_bytes()
+    refusal = trainops(f"{command} counter.yaml --out a.h5", status=2).stderr
+    assert "--out a.h5 would overwrite a checkpoint" in refusal
+    assert Path("a.h5").read_bytes() == before
+    trainops(f"{command} counter.yaml --out out.h5")
+
+
 def test_a_checkpoint_too_large_to_write_leaves_the_old_one():
     write_spec("big.yaml", "variables: {w: {shape: [50000]}}\nops: {add: 'AssignAddVariableOp(w, w + 1)'}")
     run_n("big.yaml --save a.h5 --checkpoint-dir run")

@@ -2,8 +2,10 @@
 
 import functools
 import math
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -36,6 +38,14 @@ _KINDS = {
     h5t.ARRAY: "arrays",
     h5t.OPAQUE: "opaque",
 }
+
+
+def is_own_checkpoint(path: Path) -> bool:
+    """Whether trainops saved this file as a checkpoint. Other HDF5 may as well be records."""
+    if os.path.isfile(path):
+        with suppress(InputError), open_hdf5(path) as file:
+            return layout.FORMAT_ATTRIBUTE in file.attrs
+    return False
 
 
 class Hdf5Checkpoint(Checkpoint):

@@ -17,6 +17,7 @@ from trainops.checkpoint import (
 )
 from trainops.checkpoint.claim import claim_file
 from trainops.checkpoint.directory import is_step_file
+from trainops.checkpoint.hdf5_reader import is_own_checkpoint
 from trainops.errors import InputError
 from trainops.files import probe_writable
 from trainops.records import Writer, open_records, open_tensorboard
@@ -46,6 +47,8 @@ def refuse_overwrites(spec: Spec, outputs: Mapping[str, Path | None], restore: P
                 raise InputError(f"{flag} {path} would overwrite {what}")
         if flag != "--save" and path and is_step_file(path):
             raise InputError(f"{flag} {path} has the name of a checkpoint in a checkpoint directory")
+        if flag != "--save" and path and is_own_checkpoint(path):
+            raise InputError(f"{flag} {path} would overwrite a checkpoint with records")
         taken.append((f"the file of {flag}", path))
 
 
