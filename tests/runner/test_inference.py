@@ -2,6 +2,7 @@
 
 import csv
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -102,6 +103,22 @@ def test_a_sparse_feed(engine):
         np.testing.assert_allclose(values["scores"], dense @ W, rtol=1e-12)
         np.testing.assert_allclose(values["mean"], (dense @ W).mean(), rtol=1e-12)
     np.testing.assert_allclose(values["g"][:, 0], dense.sum(0), rtol=1e-12)
+
+
+@pytest.mark.parametrize("command", ["check", "run-n", "infer"])
+def test_a_column_beyond_the_weights_is_refused_with_its_line(command):
+    Path("rows.svm").write_text("# three rows\n1 1:1\n\n0\n1 2:1 4:1\n")
+    spec = spec_of({"scores": "x @ w"}, 1)
+    spec["feeds"] = {"x": {"key": "features"}, "id": {"key": "labels"}}
+    spec["batch"] |= {"file": "rows.svm", "format": "libsvm"}
+    write_spec("spec.yaml", spec)
+    refusal = trainops(f"{command} spec.yaml", status=2).stderr
+    assert "rows.svm:5 has column 4, so the weights need 5 rows, not 4" in refusal
+
+
+def test_an_output_without_a_value_is_named():
+    write_spec("spec.yaml", "ops: {noise: {value: '1', when: training}}\noutputs: [noise]")
+    assert "no value under infer, and are left out: 'noise'" in trainops("infer spec.yaml").stderr
 
 
 def test_the_three_formats():

@@ -79,7 +79,8 @@ def _features(path: Path, lines: list[int], pairs: list[str]) -> SparseMatrix:
         for pair in pairs[row].split():
             if overflows(pair.partition(":")[2]):
                 raise InputError(f"{path}:{lines[row]}: the value of {quoted(pair)} is too large for float64")
-    return SparseMatrix(indptr, columns, values)
+    widest = rows[columns.argmax()] if len(columns) else 0
+    return SparseMatrix(indptr, columns, values, f"{path}:{lines[widest]}")
 
 
 def _labels(path: Path, lines: list[int], labels: list[str]) -> Array:

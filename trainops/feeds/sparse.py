@@ -7,11 +7,18 @@ from trainops.dtypes import Array
 
 @dataclass(frozen=True)
 class SparseMatrix:
-    """Compressed rows: row i holds `values[indptr[i]:indptr[i + 1]]` at the same slice of `columns`."""
+    """Compressed rows: row i holds `values[indptr[i]:indptr[i + 1]]` at the same slice of `columns`.
+
+    `widest_at` is the file and line of the highest column.
+    """
 
     indptr: Array
     columns: Array
     values: Array
+    widest_at: str
+
+    def parts(self) -> dict[str, Array]:
+        return {"indptr": self.indptr, "columns": self.columns, "values": self.values}
 
     def __len__(self) -> int:
         return len(self.indptr) - 1

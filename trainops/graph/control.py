@@ -54,7 +54,7 @@ def first_with_value(candidates: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     for _, x in possible:
         if x.shape != possible[0][1].shape:
             shapes = " and ".join(show(x.shape) for _, x in possible)
-            raise InputError(f"its inputs must have one shape, not {shapes}")
+            raise InputError(f"its inputs must have the same number of axes, not shapes {shapes}")
     values = promote(*(x for _, x in possible))
     shared = frozenset.intersection(*(x.guard for x in values))
     with graph.under(scope | shared):

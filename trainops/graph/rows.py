@@ -23,12 +23,14 @@ class Rows(NamedTuple):
 
 @dataclass
 class SparseRows:
-    """A matrix of `height` rows, given by its entries."""
+    """A matrix of `height` rows, given by its entries. `widest_at` is where its data needs `width`."""
 
     height: Dim
     rows: Tensor
     columns: Tensor
     values: Tensor
+    width: int
+    widest_at: str
 
 
 def as_integers(x: Tensor, what: str = "index") -> Tensor:
@@ -156,6 +158,11 @@ def merge(rows: Rows, height: int | None, *, ascending: bool) -> Rows:
 def sparse_matmul(matrix: SparseRows, weights: Tensor) -> Tensor:
     if weights.rank not in (1, 2):
         raise InputError(f"a sparse matrix multiplies a vector or a matrix, not shape {show(weights.shape)}")
+    if matrix.width > bound(weights.shape[0]):
+        raise InputError(
+            f"{matrix.widest_at} has column {matrix.width - 1}, so the weights need {matrix.width} rows, "
+            f"not {bound(weights.shape[0])}: columns are numbered as written, and rows from 0"
+        )
     picked = take(weights, checked(matrix.columns, weights.shape[0], "column"))
     values, picked = promote(matrix.values, picked)
     terms = picked * (values if weights.rank == 1 else layout.expand(values, 1))

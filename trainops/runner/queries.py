@@ -18,7 +18,7 @@ from trainops.records import write_inference
 from trainops.records.formats import format_of, is_stream
 from trainops.runner.inference import Inference
 from trainops.runner.session import Session
-from trainops.runner.store import Store, state_bytes
+from trainops.runner.store import Store, listing, state_bytes
 from trainops.runner.targets import PathLike, as_path, refuse_overwrites
 from trainops.spec.model import Spec
 
@@ -62,6 +62,8 @@ def evaluate(
     if not checkpoint and any(state.trainable for state in inference.states):
         log.info("with no checkpoint to restore, the variables have their initial values")
     values = inference.run()
+    if absent := [name for name in spec.outputs if name not in values]:
+        log.warning("these have no value under infer, and are left out: %s", listing(absent))
     result = Evaluation(store.step, values, inference.row_wise & values.keys())
     if out is not None:
         result.write(out)

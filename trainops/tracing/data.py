@@ -37,7 +37,7 @@ class Loaded:
     weak: bool
 
     def arrays(self) -> dict[str, Array]:
-        parts = vars(self.data) if isinstance(self.data, SparseMatrix) else {"values": self.data}
+        parts = self.data.parts() if isinstance(self.data, SparseMatrix) else {"values": self.data}
         return {self._key(part): array for part, array in parts.items()}
 
     def _key(self, part: str) -> str:
@@ -62,13 +62,14 @@ class Loaded:
         return seen
 
     def _sparse(self, data: SparseMatrix, rows: Tensor) -> SparseRows:
-        starts, columns, values = (self._input(part, array) for part, array in vars(data).items())
+        starts, columns, values = (self._input(part, array) for part, array in data.parts().items())
         room = int(np.sort(np.diff(data.indptr))[::-1][: bound(rows.shape[0])].sum())
         entries = Type(INT64, (routines.VARIES,))
         runs = [take(starts, rows), take(layout.narrow(starts, 0, 1, len(data)), rows)]
         places, owners = routines.call(routines.enumerate_runs, runs, entries, entries, bound=room)
         values = cast(take(values, places), self.dtype)
-        return SparseRows(rows.shape[0], owners, take(columns, places), values)
+        width = int(data.columns.max(initial=-1)) + 1
+        return SparseRows(rows.shape[0], owners, take(columns, places), values, width, data.widest_at)
 
     def digest(self) -> str:
         """Tells whether the data has changed. Of a very large array, it samples the rows."""
