@@ -61,3 +61,11 @@ def is_integer(dtype: DType) -> bool:
 def exact_integers(dtype: DType) -> int:
     """The magnitude up to which a float type holds every whole number."""
     return 1 << (8 if is_bfloat16(dtype) else int(np.finfo(dtype).nmant) + 1)
+
+
+def finite_range(dtype: DType) -> tuple[float, float]:
+    """The lowest and highest finite values of a real type."""
+    if is_integer(dtype):
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    highest = (2 - 2**-7) * 2.0**127 if is_bfloat16(dtype) else float(np.finfo(dtype).max)
+    return -highest, highest

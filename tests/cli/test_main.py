@@ -3,6 +3,7 @@ import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -32,6 +33,22 @@ def test_help_loads_no_numpy():
         "sys.exit('numpy' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_a_plain_run_loads_no_package_that_it_can_do_without(tmp_path):
+    """Start-up is mostly imports, and one stray package can double it."""
+    spec = Path(__file__).parents[2] / "configs" / "digits_mlp.yaml"
+    script = (
+        "import sys; before = set(sys.modules); from trainops_cli.main import main\n"
+        f"main(['run-n', {str(spec)!r}, '--save', 'a.h5', '--out', 'out.jsonl'], standalone_mode=False)\n"
+        "from importlib.metadata import packages_distributions as installed\n"
+        "print(*{name.partition('.')[0] for name in sys.modules.keys() - before} & installed().keys())"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True, text=True
+    )
+    loaded = set(done.stdout.split()) - {"trainops", "trainops_cli"}
+    assert {"numpy"} < loaded <= {"click", "h5py", "llvmlite", "numpy", "orjson", "psutil", "xxhash", "yaml"}
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,8 @@
 """Counts, and the extremes of groups of rows."""
 
-import ml_dtypes
 import numpy as np
 
-from trainops.dtypes import FLOAT32, FLOAT64, INT32, Array, DType, is_float, is_integer
+from trainops.dtypes import FLOAT32, FLOAT64, INT32, Array, DType, finite_range, is_float, is_integer
 from trainops.errors import InputError
 from trainops.graph import layout, routines
 from trainops.graph.builder import Type, current
@@ -74,8 +73,8 @@ def _extreme_rows(data: Array, ids: Array, count: Array, ufunc: np.ufunc, start:
 def _extremes(data: Tensor, segment_ids: Tensor, count: Dim, ufunc: np.ufunc) -> Tensor:
     if not is_float(data.dtype) and not is_integer(data.dtype):
         raise InputError(f"expected real numbers, not {data.dtype.name}")
-    limits = (ml_dtypes.finfo if is_float(data.dtype) else np.iinfo)(data.dtype)
-    start = np.array(limits.min if ufunc is np.maximum else limits.max, data.dtype)
+    lowest, highest = finite_range(data.dtype)
+    start = np.array(lowest if ufunc is np.maximum else highest, data.dtype)
     ids = as_integers(segment_ids, "segment id")
     data = layout.conform(data, (*ids.shape, *data.shape[ids.rank :]), "'data'")
     kept = where(spanning(ids, data.rank) < 0, current().constant(start, weak=data.weak), data)
