@@ -13,6 +13,8 @@ SHAPES = [
     (7, 257, 17),
     (13, 600, 130),
     (64, 9, 300),
+    (701, 600, 3),
+    (401, 300, 13),
     (3, 0, 4),
     (0, 3, 4),
 ]
@@ -46,3 +48,10 @@ def test_a_row_of_a_product_does_not_depend_on_the_other_rows():
     a, b = random.standard_normal((100, 700), np.float32), random.standard_normal((700, 50), np.float32)
     got = compute({"all": "a @ b", "some": "a[37:41] @ b"}, a=a, b=b)
     assert_same_bits(got["some"], got["all"][37:41])
+
+
+def test_a_column_of_a_product_does_not_depend_on_the_other_columns():
+    random = np.random.default_rng(0)
+    a, b = random.standard_normal((800, 700), np.float32), random.standard_normal((700, 50), np.float32)
+    got = compute({"all": "a @ b", "few": "a @ b[:, 5:8]"}, a=a, b=b)
+    assert_same_bits(got["few"], got["all"][:, 5:8])

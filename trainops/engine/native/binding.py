@@ -111,8 +111,11 @@ class Binder:
         matrices = math.prod(counts)
         positions = np.indices(counts, np.int64).reshape(len(counts), matrices).T
         offsets = np.stack([positions @ np.array(each.strides[:-2], np.int64) for each in (a, b, out)], 1)
-        threads = min(self._threads, max(1, matrices * most(m) * most(n) * most(k) // _PRODUCT_GRAIN))
-        rows, columns = _blocks(most(m), most(n), out.dtype, -(-threads // matrices))
+        grains = matrices * most(m) * most(n) * most(k) // _PRODUCT_GRAIN
+        threads, width = min(self._threads, max(1, grains)), products.panel_width(out.dtype)
+        if grains and most(n) <= width // 2:  # Only a large product repays compiling a second kernel.
+            width //= 2
+        rows, columns = _blocks(most(m), most(n), width, -(-threads // matrices))
         grid = -(-most(m) // rows), -(-most(n) // columns)
         args = [
             *map(self.address, (a, b, out)),
@@ -123,7 +126,7 @@ class Binder:
         ]
         tasks = matrices * math.prod(grid)
         chunk = max(1, tasks // (threads * _CHUNKS_PER_THREAD)) if threads > 1 else UNSPLIT
-        return Binding(Source(products.write_product, (out.dtype,)), args, self.keep([tasks]), chunk)
+        return Binding(Source(products.write_product, (out.dtype, width)), args, self.keep([tasks]), chunk)
 
     def _routine(self, call: Call) -> Binding | None:
         write = {
@@ -159,12 +162,11 @@ def _operand(access: Access, slot: int) -> Operand:
     )
 
 
-def _blocks(m: int, n: int, dtype: DType, threads: int) -> tuple[int, int]:
+def _blocks(m: int, n: int, width: int, threads: int) -> tuple[int, int]:
     """The rows and columns of a task, so that `threads` threads get equal shares.
 
     Each task copies its own columns of b, so columns are split before rows while they stay wide.
     """
-    width = products.panel_width(dtype)
     panels = -(-n // width)
     across = -(-panels // products.PANELS)
     if across % threads and panels >= threads * products.PANELS // 2:

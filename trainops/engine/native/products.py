@@ -47,15 +47,15 @@ def panel_width(dtype: DType) -> int:
     return max(2 * target().vector_bytes, 2 * target().registers) // dtype.itemsize
 
 
-def write_product(dtype: DType) -> Function:
-    return _Writer(dtype).write()
+def write_product(dtype: DType, width: int) -> Function:
+    return _Writer(dtype, width).write()
 
 
 class _Writer:
-    def __init__(self, dtype: DType) -> None:
+    def __init__(self, dtype: DType, width: int) -> None:
         self.f = f = Function()
         self.printer, self.dtype = Printer(f), dtype
-        self.element, self.width = register_type(dtype), panel_width(dtype)
+        self.element, self.width = register_type(dtype), width
         self.vector = f"<{self.width} x {self.element}>"
         self.args = Arguments(
             *(f.word("%args", i, "ptr" if i < 7 else "i64") for i in range(len(Arguments._fields)))
