@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainops.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array, DType
+from trainops.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array
 from trainops.engine.host import HostMemory
 from trainops.engine.native import loops, products
 from trainops.engine.native import routines as compiled
