@@ -120,7 +120,7 @@ def test_what_is_ambiguous_is_refused_until_a_setting_settles_it(read, text, mes
         ("a;b\n1;2,5\n3;4,5\n2;Mean:\n", ":4: the last row, 'Mean:', sums up"),
         (b"a,b\n1,\xe9\n", ":2: not UTF-8"),
         (b"a,b\n1,2\n\0\0\0", ":3: a NUL byte"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged or cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged or cut short"),
     ],
     ids=lambda value: repr(value)[:30],
 )
