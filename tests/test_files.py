@@ -1,5 +1,6 @@
 import errno
 import os
+import random
 import stat
 import subprocess
 import sys
@@ -20,6 +21,15 @@ def old(tmp_path):
     path = tmp_path / "model.h5"
     path.write_bytes(b"old")
     return path
+
+
+def test_a_write_that_goes_to_the_disk_in_pieces_arrives_whole(old):
+    data = random.Random(0).randbytes((40 << 20) + 3)
+    with atomic_write(old) as file:
+        file.write(b"head")
+        assert file.write(memoryview(data)[:-3].cast("f")) == len(data) - 3
+        file.write(data[-3:])
+    assert old.read_bytes() == b"head" + data
 
 
 def test_the_data_is_synced_before_the_rename_and_the_folder_after(old, monkeypatch):

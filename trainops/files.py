@@ -1,5 +1,6 @@
 """Files that are either whole or absent, and clear errors for those that cannot be used."""
 
+import io
 import os
 import re
 import stat
@@ -7,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from trainops.errors import InputError, RunError
 
@@ -17,6 +18,8 @@ _TEMPORARY = re.compile(r"\.(?P<stem>.*)\.(?P<host>[A-Za-z0-9-]*)\.(?P<pid>\d{1,
 
 # Another host's processes cannot be seen, so its temporary file counts as abandoned after this long.
 _ABANDONED_SECONDS = 24 * 3600
+
+_PIECE_BYTES = 16 << 20
 
 
 class DamagedFile(InputError):
@@ -56,7 +59,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     try:
         permissions = _permissions_to_keep(path)
         _clear_abandoned(target)
-        with open(temporary, "x+b") as file:
+        with io.BufferedRandom(_EagerFile(temporary, "x+")) as file:
             if permissions is not None:
                 with suppress(OSError):  # Some file systems have none.
                     os.fchmod(file.fileno(), permissions)
@@ -70,6 +73,17 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+class _EagerFile(io.FileIO):
+    """Starts each piece of a large write on its way to the disk, so that the sync has little to wait for."""
+
+    def write(self, data: Any) -> int:
+        written = super().write(memoryview(data)[:_PIECE_BYTES])  # The buffer above sends the rest.
+        if written == _PIECE_BYTES and hasattr(os, "posix_fadvise"):
+            with suppress(OSError):  # Only advice. Linux answers it by starting the write-back.
+                os.posix_fadvise(self.fileno(), self.tell() - written, written, os.POSIX_FADV_DONTNEED)
+        return written
 
 
 def sync_folder(folder: Path) -> None:
