@@ -51,7 +51,7 @@ def _widened_to(g: Tensor, guard: Guard) -> Tensor:
     if g.guard <= guard or not (rows := sparse_rows(g)):
         return or_zero(g, guard)
     graph, length = current(), rows.indices.shape[0]
-    count = or_zero(graph.alias(layout.iota() + layout.length(length), guard=g.guard), guard)
+    count = or_zero(graph.alias(layout.length_tensor(length), guard=g.guard), guard)
     extent = graph.extent(bound(length), count)
     indices, values = (layout.narrow(unguarded(x, guard), 0, 0, extent) for x in rows)
     return segment_sum(Rows(indices, values), g.shape[0], sparse=True)

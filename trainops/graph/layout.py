@@ -33,6 +33,11 @@ def length(dim: Dim) -> Tensor | int:
     return dim.count if isinstance(dim, Extent) else dim
 
 
+def length_tensor(dim: Dim) -> Tensor:
+    """`length` as an int64 scalar, even where it is fixed."""
+    return iota() + length(dim)
+
+
 def total(dims: Sequence[Dim]) -> Dim:
     """The number of elements in these axes."""
     if len(real := [dim for dim in dims if dim != 1]) == 1:
@@ -59,6 +64,10 @@ def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     if _extent_places(x.shape) != _extent_places(dims) and not _leads(x.shape, dims):
         raise InputError(f"cannot reshape {show(x.shape)} to {show(shape)}: a length depends on the data")
     return current().emit(p.Reshape(), [x], _like(x, dims))
+
+
+def ravel(x: Tensor) -> Tensor:
+    return reshape(x, [total(x.shape)])
 
 
 def _leftover(x: Tensor, known: Sequence[Dim]) -> Dim:
@@ -153,7 +162,7 @@ def conform(x: Tensor, shape: Sequence[Dim], what: str) -> Tensor:
         if bound(wanted) > bound(dim):
             # Room is made only so that the view stays within memory; the check keeps it unread.
             x = spread(x, whole(x.rank), [*x.shape[:axis], bound(wanted), *x.shape[axis + 1 :]])
-        lengths = [iota() + length(each) for each in (dim, wanted)]
+        lengths = [length_tensor(each) for each in (dim, wanted)]
         check = require(equal(*lengths), lambda a, b: f"{what} has a length of {a}, not {b}", *lengths)
         x = narrow(current().alias(x, *check), axis, 0, wanted)
     return x

@@ -110,7 +110,7 @@ def flatten(indices: Tensor, values: Tensor) -> Rows:
     # Only a leading axis whose length varies can merge with those after it.
     if varying := next((axis for axis, dim in enumerate(indices.shape) if isinstance(dim, Extent)), 0):
         indices, values = (layout.move_axis(x, varying, 0) for x in (indices, values))
-    flat = layout.reshape(indices, [layout.total(indices.shape)])
+    flat = layout.ravel(indices)
     return Rows(flat, layout.reshape(values, [*flat.shape, *values.shape[indices.rank :]]))
 
 

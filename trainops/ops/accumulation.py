@@ -194,7 +194,7 @@ class SparseAccumulator(Accumulator):
 
     def _store(self, results: Sequence[Tensor]) -> None:
         length, room = results[0].shape[0], self.parts[0].shape[0]
-        count = layout.iota() + layout.length(length)
+        count = layout.length_tensor(length)
         fits = []
         if bound(length) > room:
             message = f"'{self.name}' has room for {room} rows; declare the first axis of its 'shape'"

@@ -45,8 +45,7 @@ def DenseBincount(input: Tensor, size: int, weights: Tensor, binary_output: bool
 @op("bins")
 def Bincount(arr: Tensor, size: int, weights: Tensor) -> Tensor:
     """DenseBincount of all the values together."""
-    values, weights = (layout.reshape(x, [layout.total(x.shape)]) for x in (arr, weights))
-    return DenseBincount(values, size, weights)
+    return DenseBincount(layout.ravel(arr), size, layout.ravel(weights))
 
 
 def _buckets(x: Array, boundaries: Array) -> list[Array]:
@@ -79,7 +78,7 @@ def _extremes(data: Tensor, segment_ids: Tensor, count: Dim, ufunc: np.ufunc) ->
     data = layout.conform(data, (*ids.shape, *data.shape[ids.rank :]), "'data'")
     kept = where(spanning(ids, data.rank) < 0, current().constant(start, weak=data.weak), data)
     ids, rows = flatten(checked(maximum(ids, 0), count, "segment id"), kept)
-    size, output = layout.iota() + layout.length(count), Type(data.dtype, (count, *rows.shape[1:]), data.weak)
+    size, output = layout.length_tensor(count), Type(data.dtype, (count, *rows.shape[1:]), data.weak)
     (extremes,) = routines.call(_extreme_rows, [rows, ids, size], output, settings=(ufunc, start.item()))
 
     def backward(g: Tensor) -> list[Tensor]:

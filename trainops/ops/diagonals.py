@@ -102,8 +102,7 @@ def MatrixSetDiagV3(input: Tensor, diagonal: Tensor, k: Ints, align: str = "RIGH
 @op()
 def Diag(diagonal: Tensor) -> Tensor:
     """Zeros with every axis twice, and `diagonal` where both sets of coordinates agree."""
-    flat = layout.reshape(diagonal, [layout.total(diagonal.shape)])
-    return layout.reshape(MatrixDiag(flat), diagonal.shape * 2)
+    return layout.reshape(MatrixDiag(layout.ravel(diagonal)), diagonal.shape * 2)
 
 
 @op("diagonal")

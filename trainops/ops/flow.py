@@ -34,7 +34,7 @@ def _in_one_shape(inputs: list[Tensor]) -> list[Tensor]:
         if len(set(dims)) == 1:
             return dims[0]
         counts = [
-            graph.alias(layout.iota() + layout.length(dim), guard=x.guard | graph.guard)
+            graph.alias(layout.length_tensor(dim), guard=x.guard | graph.guard)
             for x, dim in zip(possible, dims, strict=True)
         ]
         return graph.extent(max(bounds(dims)), first_with_value(counts)[0])

@@ -85,7 +85,7 @@ def _sliced(x: Tensor, axis: int, part: slice) -> Tensor:
 def _sliced_in_each_step(x: Tensor, axis: int, ends: Sequence[Tensor | None], step: int) -> Tensor:
     """As `slice.indices` does it, for bounds or a length that only the step knows."""
     size = x.shape[axis]
-    length = layout.iota() + layout.length(size)
+    length = layout.length_tensor(size)
     low, high = (layout.iota(), length) if step > 0 else (layout.iota() - 1, length - 1)
     start, stop = (
         default if end is None else minimum(maximum(where(end < 0, end + length, end), low), high)
@@ -229,7 +229,7 @@ def _block(x: Tensor, axis: int, start: Tensor, size: Dim) -> Tensor:
     if start.value == 0 and size in (-1, whole):
         return x
     if size == -1:
-        length = layout.iota() + layout.length(whole)
+        length = layout.length_tensor(whole)
         inside = require((start >= 0) & (start <= length), _describe_start, start, length)
         return _sliced(current().alias(x, *inside), axis, slice(start, None))
     valid_shape([size])

@@ -239,7 +239,7 @@ def FusedBatchNormV3(
     if training:
         others = [each for each in range(x.rank) if each != axis]
         used = _moments(wide, others)
-        count = as_float(layout.iota() + layout.length(layout.total([x.shape[each] for each in others])))
+        count = as_float(layout.length_tensor(layout.total([x.shape[each] for each in others])))
         results = [used[0], used[1] * (count / maximum(count - 1, 1))]
         if (factor := exponential_avg_factor) != 1:
             olds = given(mean, "mean"), given(variance, "variance")

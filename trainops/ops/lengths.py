@@ -83,11 +83,7 @@ def _combined(op: str, a: Dim, b: Dim) -> Dim:
         raise _Unknown
     if op == "mul":
         return layout.total([a, b])
-    return current().extent(bound(a) + bound(b), _count(a) + layout.length(b))
-
-
-def _count(dim: Dim) -> Tensor:
-    return layout.iota() + layout.length(dim)
+    return current().extent(bound(a) + bound(b), layout.length_tensor(a) + layout.length(b))
 
 
 def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
@@ -99,15 +95,15 @@ def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
         if not varies or min(bounds(shape), default=0) < -1 or shape.count(-1) > 1:
             raise
     dims = [_leftover(x, shape) if dim == -1 else dim for dim in shape]
-    sizes = [_count(layout.total(each)) for each in (x.shape, dims)]
+    sizes = [layout.length_tensor(layout.total(each)) for each in (x.shape, dims)]
     check = require(equal(*sizes), lambda old, new: f"cannot reshape {old} values to {new}", *sizes)
     # Number the new elements in order, and find each number's place in the room that `x` has.
-    number = _count(0)
+    number = layout.length_tensor(0)
     for axis, dim in enumerate(dims):
         number = number * layout.length(dim) + layout.iota(dim, *[1] * (len(dims) - axis - 1))
     places, stride = number * 0, 1
     for dim in reversed(x.shape):
-        length = maximum(_count(dim), 1)
+        length = maximum(layout.length_tensor(dim), 1)
         places, number = places + remainder(number, length) * stride, number / length
         stride *= bound(dim)
     room = layout.spread(x, layout.whole(x.rank), bounds(x.shape))

@@ -85,5 +85,4 @@ def MaxPoolGradGrad(
         sliding.images(orig_input),
         sliding.images(layout.conform(grad, orig_input.shape, "'grad'")),
     )
-    flat = layout.reshape(values, [layout.total(values.shape)])
-    return sliding.result(gather(flat, _largest_places(sliding, images, ksize)))
+    return sliding.result(gather(layout.ravel(values), _largest_places(sliding, images, ksize)))

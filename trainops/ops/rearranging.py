@@ -37,7 +37,7 @@ def Roll(input: Tensor, shift: Tensor, axis: Ints) -> Tensor:
     shifts = layout.reshape(as_integers(shift, "'shift'"), [len(axis)])
     for i, each in enumerate(axis):
         dim = input.shape[layout.axis_of(each, input.rank)]
-        length = maximum(layout.iota() + layout.length(dim), 1)
+        length = maximum(layout.length_tensor(dim), 1)
         back = length - remainder(layout.narrow(shifts, 0, i, 1), length)
         input = gather(input, remainder(layout.iota(dim) + back, length), each)
     return input

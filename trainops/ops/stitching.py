@@ -33,7 +33,7 @@ def _last_writers(places: Array, size: Array) -> list[Array]:
 
 def laid_over(rows: Rows, table: Tensor) -> Tensor:
     """`table` with other rows at checked indices, where later ones replace earlier ones."""
-    size = layout.iota() + layout.length(table.shape[0])
+    size = layout.length_tensor(table.shape[0])
     (writers,) = routines.call(_last_writers, [rows.indices, size], Type(INT64, table.shape[:1]))
     return take(layout.concat([rows.values, table], 0), writers)
 
