@@ -148,6 +148,12 @@ def DepthwiseConv2dNative(
     return sliding.result(layout.reshape(sums, [*sums.shape[:3], layout.total(sums.shape[3:])]))
 
 
+def is_first_largest(windows: Tensor) -> Tensor:
+    """True at one place in each window."""
+    first = reduce("argmax", windows, WINDOW, keep=True)
+    return equal(layout.iota(*(windows.shape[axis] for axis in WINDOW), 1), first)
+
+
 @op()
 def MaxPool(
     input: Tensor,
@@ -163,8 +169,7 @@ def MaxPool(
     windows = sliding.windows(sliding.images(input), window, identity("max", input.dtype))
 
     def backward(g: Tensor) -> list[Tensor]:
-        first = reduce("argmax", windows, WINDOW, keep=True)
-        return [where(equal(layout.iota(*window, 1), first), g, 0)]
+        return [where(is_first_largest(windows), g, 0)]
 
     largest = with_gradient(reduce("max", windows, WINDOW, keep=True), [windows], backward)
     return sliding.result(layout.squeeze(largest, WINDOW))

@@ -2,15 +2,15 @@
 
 from trainops.dtypes import INT64, DType
 from trainops.graph import layout
-from trainops.graph.contraction import reduce, reduce_sum
+from trainops.graph.contraction import reduce_sum
 from trainops.graph.elementwise import widened
 from trainops.graph.nodes import Tensor
 from trainops.graph.rows import checked, flatten, gather, segment_sum
-from trainops.ops.convolution import WINDOW, MaxPool, Sliding
+from trainops.ops.convolution import WINDOW, MaxPool, Sliding, is_first_largest
 from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
 from trainops.ops.values import Ints
-from trainops.scalar.algebra import equal, where
+from trainops.scalar.algebra import where
 from trainops.scalar.reference import identity
 
 
@@ -25,11 +25,9 @@ def ExtractImagePatches(images: Tensor, ksizes: Ints, strides: Ints, rates: Ints
 def _largest_places(sliding: Sliding, images: Tensor, ksize: Ints) -> Tensor:
     """Where in the flattened images the first largest value of each window lies."""
     window = sliding.pair(ksize, "ksize")
-    first = reduce(
-        "argmax", sliding.windows(images, window, identity("max", images.dtype)), WINDOW, keep=True
-    )
+    chosen = is_first_largest(sliding.windows(images, window, identity("max", images.dtype)))
     places = sliding.windows(layout.iota(*images.shape), window)
-    return reduce_sum(where(equal(layout.iota(*window, 1), first), places, 0), WINDOW)
+    return reduce_sum(where(chosen, places, 0), WINDOW)
 
 
 def _image_starts(images: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ from trainops.graph import layout
 from trainops.graph.control import update
 from trainops.graph.elementwise import meet, promote, widened
 from trainops.graph.nodes import State, Tensor, show
-from trainops.graph.rows import as_integers, checked, flatten, gather, segment_sum
-from trainops.ops.indexing import Coordinates, GatherV2, StridedSlice
+from trainops.graph.rows import as_integers, checked, flatten, gather
+from trainops.ops.indexing import Coordinates, GatherV2, ScatterNd, StridedSlice
 from trainops.ops.registry import op
 from trainops.ops.stitching import laid_over
 from trainops.ops.values import Ints, distinct_axes
@@ -57,10 +57,7 @@ def TensorScatterUpdate(
 def _register_scatter(name: str, combine: Callable[[Tensor, Tensor], Tensor], action: str) -> None:
     @op(names=f"TensorScatter{name}", doc=f"A copy with `updates` {action} the slices at some coordinates.")
     def scatter(tensor: Tensor, indices: Tensor, updates: Tensor, bad_indices_policy: str = "") -> Tensor:
-        at = Coordinates(tensor.shape, indices, bad_indices_policy)
-        return combine(
-            tensor, layout.reshape(segment_sum(at.rows(widened(updates)), at.height), tensor.shape)
-        )
+        return combine(tensor, ScatterNd(indices, widened(updates), [*tensor.shape], bad_indices_policy))
 
 
 def _register_slice_assignment(name: str, outputs: str) -> None:

@@ -123,7 +123,7 @@ class Session:
     def _fail(self, error: Exception, *, whole: bool) -> None:
         self.error, self.is_whole = error, whole
 
-    def _validate(self, validator: "Validator") -> Block:
+    def _validate(self, validator: Validator) -> Block:
         try:
             return validator.advance()
         except RunError as error:
