@@ -79,8 +79,11 @@ def _features(path: Path, lines: list[int], pairs: list[str]) -> SparseMatrix:
         for pair in pairs[row].split():
             if overflows(pair.partition(":")[2]):
                 raise InputError(f"{path}:{lines[row]}: the value of {quoted(pair)} is too large for float64")
-    widest = rows[columns.argmax()] if len(columns) else 0
-    return SparseMatrix(indptr, columns, values, f"{path}:{lines[widest]}")
+    width, widest = 0, 0
+    if len(columns):
+        highest = columns.argmax()
+        width, widest = int(columns[highest]) + 1, rows[highest]
+    return SparseMatrix(indptr, columns, values, width, f"{path}:{lines[widest]}")
 
 
 def _labels(path: Path, lines: list[int], labels: list[str]) -> Array:

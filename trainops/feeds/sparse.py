@@ -9,12 +9,13 @@ from trainops.dtypes import Array
 class SparseMatrix:
     """Compressed rows: row i holds `values[indptr[i]:indptr[i + 1]]` at the same slice of `columns`.
 
-    `widest_at` is the file and line of the highest column.
+    `width` is one more than the highest column, and `widest_at` is that column's file and line.
     """
 
     indptr: Array
     columns: Array
     values: Array
+    width: int
     widest_at: str
 
     def parts(self) -> dict[str, Array]:

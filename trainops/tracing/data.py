@@ -68,8 +68,7 @@ class Loaded:
         runs = [take(starts, rows), take(layout.narrow(starts, 0, 1, len(data)), rows)]
         places, owners = routines.call(routines.enumerate_runs, runs, entries, entries, bound=room)
         values = cast(take(values, places), self.dtype)
-        width = int(data.columns.max(initial=-1)) + 1
-        return SparseRows(rows.shape[0], owners, take(columns, places), values, width, data.widest_at)
+        return SparseRows(rows.shape[0], owners, take(columns, places), values, data.width, data.widest_at)
 
     def digest(self) -> str:
         """Tells whether the data has changed. Of a very large array, it samples the rows."""
