@@ -20,8 +20,8 @@ import numpy as np
 
 import trainops
 from benchmarks.harness import format_seconds
-from trainops.distributed.link import Link
-from trainops.dtypes import Array
+from trainops.base.dtypes import Array
+from trainops.session.distributed.link import Link
 
 _ROWS = 16_384
 _STEPS = 100

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from trainops.base.files import atomic_write, probe_writable, require_file
 from trainops.errors import InputError, RunError
-from trainops.files import atomic_write, probe_writable, require_file
 
 
 def write(path, data):
@@ -71,7 +71,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(old, failure, raised, me
 
 def test_a_killed_writers_temporary_is_cleared_by_the_next_save(old):
     script = (
-        "import os, sys; from trainops.files import atomic_write\n"
+        "import os, sys; from trainops.base.files import atomic_write\n"
         "with atomic_write(sys.argv[1]): os.kill(os.getpid(), 9)"
     )
     subprocess.run([sys.executable, "-c", script, old])

@@ -6,8 +6,8 @@ import h5py
 import numpy as np
 import pytest
 
+from trainops.base.hdf5 import create_hdf5, dataset_dtype, open_hdf5, read_dataset
 from trainops.errors import InputError
-from trainops.hdf5 import create_hdf5, dataset_dtype, open_hdf5, read_dataset
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from trainops import InputError, raw_ops
-from trainops.ops import OPS
+from trainops.spec.catalogue import OPS
 
 # The larger of these is compiled.
 SIZES = pytest.mark.parametrize("size", [3, 70_000])

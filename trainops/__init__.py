@@ -11,29 +11,29 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from trainops import raw_ops
     from trainops.errors import InputError, NonFiniteError, RunError, TrainopsError
-    from trainops.examples import copy_example, list_examples
-    from trainops.learn import infer, run_feeds, run_n
+    from trainops.help import describe_ops, spec_schema
+    from trainops.help.examples import copy_example, list_examples
+    from trainops.interop.tensorflow import import_tf
+    from trainops.job.training import train
     from trainops.records import plot_records
-    from trainops.reference import describe_ops, spec_schema
-    from trainops.runner.job import train
-    from trainops.runner.queries import check, evaluate
-    from trainops.runner.run import Run
+    from trainops.session.learn import infer, run_feeds, run_n
+    from trainops.session.queries import check, evaluate
+    from trainops.session.run import Run
     from trainops.spec import Spec, load_spec
-    from trainops.tfimport import import_tf
     from trainops.toolbox import average_checkpoints, convert_checkpoint, diff_checkpoints, inspect_checkpoint
 
 # Each is imported when it is first used, so that `trainops --help` loads no NumPy.
 _HOMES = {
     "errors": "InputError NonFiniteError RunError TrainopsError",
-    "examples": "copy_example list_examples",
-    "learn": "infer run_feeds run_n",
+    "help.examples": "copy_example list_examples",
+    "session.learn": "infer run_feeds run_n",
     "records": "plot_records",
-    "reference": "describe_ops spec_schema",
-    "runner.job": "train",
-    "runner.queries": "check evaluate",
-    "runner.run": "Run",
+    "help": "describe_ops spec_schema",
+    "job.training": "train",
+    "session.queries": "check evaluate",
+    "session.run": "Run",
     "spec": "Spec load_spec",
-    "tfimport": "import_tf",
+    "interop.tensorflow": "import_tf",
     "toolbox": "average_checkpoints convert_checkpoint diff_checkpoints inspect_checkpoint",
 }
 

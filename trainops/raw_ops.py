@@ -13,23 +13,25 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from trainops import dtypes
-from trainops.dtypes import Array, DType
-from trainops.engine import StepFailure, load_program
+from trainops.base import dtypes
+from trainops.base.dtypes import Array, DType
+from trainops.base.memory import require_memory
+from trainops.compiler.engine import StepFailure, load_program
+from trainops.compiler.graph.builder import Graph
+from trainops.compiler.graph.elementwise import literal
+from trainops.compiler.graph.nodes import State, Tensor
+from trainops.compiler.plan import make_plan
+from trainops.compiler.ticks import tick_type
 from trainops.errors import InputError, did_you_mean, log
-from trainops.graph.builder import Graph
-from trainops.graph.elementwise import literal
-from trainops.graph.nodes import State, Tensor
-from trainops.memory import require_memory
-from trainops.ops import OPS, Op
-from trainops.ops.accumulation import Accumulator
+from trainops.ops.registry import Op
 from trainops.ops.values import Value
-from trainops.plan import make_plan
-from trainops.runner.tapes import Tapes, field_of
-from trainops.runner.ticks import tick_type
+from trainops.optim.accumulation import Accumulator
+from trainops.session.tapes import Tapes, field_of
 from trainops.spec import reading
+from trainops.spec.catalogue import OPS
 from trainops.spec.document import from_python
 from trainops.tracing.evaluator import Evaluator
+from trainops.tracing.feeds import CONSTANT_SIZE
 
 _Any: typing.TypeAlias = typing.Any  # The plain name is an op.
 
@@ -37,7 +39,6 @@ _Any: typing.TypeAlias = typing.Any  # The plain name is an op.
 _SPEC_ONLY = ("Gradient", "Minimize", "ApplyGradients")
 # Below this many elements, NumPy is done before a kernel could be compiled.
 _WORTH_COMPILING = 1 << 16
-_CONSTANT_SIZE = 64
 
 _calls = itertools.count(1)
 
@@ -104,7 +105,7 @@ class _Call:
         array = reading.array(from_python(value, f"'{name}'"), "it")
         if isinstance(value, int | float | complex | list | tuple):
             return literal(array)
-        if array.size <= _CONSTANT_SIZE:
+        if array.size <= CONSTANT_SIZE:
             return self.graph.constant(array.copy())
         shared = any(np.may_share_memory(array, variable) for variable in self._variables.values())
         self._arrays[name] = array.copy() if shared or not array.flags.aligned else array

@@ -96,7 +96,7 @@ def _jax(folder: Path) -> Trial:
 
 def _plain_pass(folder: Path) -> Trial:
     """The same reads and writes with next to no arithmetic, in C on every core, laid out as ours."""
-    from trainops.memory import aligned_empty
+    from trainops.base.memory import aligned_empty
 
     arrays = [aligned_empty((_SIZE,), np.dtype(np.float32)) for _ in "wmvg"]
     for array in arrays:

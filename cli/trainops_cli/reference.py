@@ -7,8 +7,8 @@ from trainops_cli.terminal import print_table
 
 
 def _complete_op(_context: click.Context, _option: click.Parameter, start: str) -> list[str]:
-    from trainops.ops import OPS
-    from trainops.ops.family import FAMILIES
+    from trainops.optim.family import FAMILIES
+    from trainops.spec.catalogue import OPS
 
     return [name for name in (*OPS, *FAMILIES) if name.startswith(start)]
 

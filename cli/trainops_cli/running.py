@@ -14,7 +14,7 @@ import trainops
 from trainops_cli.terminal import be_quiet, print_table, progress_bar
 
 if TYPE_CHECKING:
-    from trainops.runner.loop import Outcome
+    from trainops.job.loop import Outcome
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -93,7 +93,7 @@ def _loader(options: dict[str, Any]) -> Callable[[], trainops.Spec]:
 @contextmanager
 def _signals_held_back() -> Iterator[None]:
     """While the library is imported, signals wait for it. After the run, SIGUSR1 has nothing to save."""
-    from trainops.runner.signals import REQUESTS
+    from trainops.base.signals import REQUESTS
 
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     before = signal.pthread_sigmask(signal.SIG_BLOCK, REQUESTS)
@@ -143,7 +143,7 @@ def run_n(context: click.Context, /, **options: Any) -> None:
     load = _loader(options)
     shares_terminal = options["out"] is None and sys.stdout is not None and sys.stdout.isatty()
     with _signals_held_back(), progress_bar(shares_terminal=shares_terminal) as progress:
-        from trainops.runner.team import ReportedByLead
+        from trainops.session.team import ReportedByLead
 
         try:
             outcome = trainops.train(load, progress=progress, **options)
@@ -192,7 +192,7 @@ def check(**options: Any) -> None:
     Example:
       trainops check model.yaml --restore model.h5
     """
-    from trainops.memory import format_bytes
+    from trainops.base.memory import format_bytes
 
     found = trainops.check(_loader(options)(), **options)
     print_table([("", "name", "op", "type", ""), *found.entries])

@@ -14,7 +14,7 @@ import click
 from trainops.errors import log, printable
 
 if TYPE_CHECKING:
-    from trainops.runner.loop import Progress
+    from trainops.job.loop import Progress
 
 
 def say(message: str) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from tests.checkpoint.support import SUFFIXES, bits, damage, listed, loaded, saved
-from trainops import dtypes
-from trainops.checkpoint import DamagedCheckpoint, Entry, check_key, open_checkpoint, probe_checkpoint
+from trainops.base import dtypes
+from trainops.base.keys import check_key
+from trainops.checkpoint import DamagedCheckpoint, TensorType, open_checkpoint, probe_checkpoint
 from trainops.errors import InputError
 
 LACKED = {".npz": "bfloat16", ".safetensors": "complex128"}
@@ -136,7 +137,7 @@ for limit in (10, 3_000, 100_000):
 @pytest.mark.parametrize(("suffix", "name"), LACKED.items())
 def test_a_dtype_that_the_format_lacks_is_refused_beforehand(tmp_path, suffix, name):
     with pytest.raises(InputError, match=f"'w' is {name}, which {suffix} lacks"):
-        probe_checkpoint(tmp_path / f"model{suffix}", {"w": Entry((2,), dtypes.named(name))})
+        probe_checkpoint(tmp_path / f"model{suffix}", {"w": TensorType((2,), dtypes.named(name))})
 
 
 @pytest.mark.parametrize("key", ["", "/w", "w/", "a//b", ".", "a/./b", "w/_value", "a\0b", "\udcff"])

@@ -8,7 +8,7 @@ import pytest
 import xxhash
 
 from tests.checkpoint.support import damage, listed, saved
-from trainops import dtypes
+from trainops.base import dtypes
 from trainops.checkpoint import DamagedCheckpoint, open_checkpoint
 from trainops.errors import InputError
 

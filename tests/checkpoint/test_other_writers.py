@@ -5,7 +5,7 @@ import pytest
 import safetensors.numpy
 
 from tests.checkpoint.support import bits, loaded, saved
-from trainops import dtypes
+from trainops.base import dtypes
 from trainops.checkpoint import open_checkpoint
 
 MATRIX = np.arange(6, dtype=np.float32).reshape(2, 3)

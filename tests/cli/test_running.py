@@ -9,8 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.runner.conftest import folder  # noqa: F401
-from tests.runner.support import COMMAND, ENVIRONMENT, records, run_n, trainops
+from tests.job.support import COMMAND, ENVIRONMENT, records, run_n, trainops
 
 
 def test_one_step_by_default_with_nothing_on_stderr():

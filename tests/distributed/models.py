@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.runner.support import write_spec
+from tests.job.support import write_spec
 
 # Batches of 5, 5 and 1: the shares are uneven, and in the last batch some are empty.
 _DATA = """

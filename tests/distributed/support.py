@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runner.support import ENVIRONMENT
+from tests.job.support import ENVIRONMENT
 
 MPIEXEC = shutil.which("mpiexec", path=os.pathsep.join([str(Path(sys.executable).parent), os.defpath]))
 needs_mpi = pytest.mark.skipif(MPIEXEC is None, reason="needs mpiexec")

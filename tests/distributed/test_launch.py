@@ -8,8 +8,7 @@ import psutil
 import pytest
 
 from tests.distributed.support import launched, needs_mpi
-from tests.runner.conftest import folder  # noqa: F401
-from tests.runner.support import COMMAND, Job, run_n, saved_steps, step_of, tensors, wait_for, write_spec
+from tests.job.support import COMMAND, Job, run_n, saved_steps, step_of, tensors, wait_for, write_spec
 
 SHARED_COUNTER = """
 variables: {total: {init: 0, dtype: int64}}

@@ -9,7 +9,7 @@ import pytest
 
 from tests.distributed.models import MODELS, write_models
 from tests.distributed.support import needs_mpi, run_on_ranks
-from tests.runner.support import COUNTER, records, run_n, same_bytes, saved_steps, tensors, write_spec
+from tests.job.support import COUNTER, records, run_n, same_bytes, saved_steps, tensors, write_spec
 
 pytestmark = needs_mpi
 

@@ -5,9 +5,9 @@ import pytest
 
 import trainops
 from tests.distributed.models import write_models
-from trainops.distributed.sharing import own_effects
-from trainops.runner.session import Session
-from trainops.runner.team import Team
+from trainops.session.distributed.sharing import own_effects
+from trainops.session.session import Session
+from trainops.session.team import Team
 
 
 class Echo(Team):

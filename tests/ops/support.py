@@ -9,12 +9,12 @@ import pytest
 import trainops
 from tests.reference import elementwise, layers, tensors, updates
 from tests.reference.case import EachStep, Var
-from trainops.ops import OPS
+from trainops.spec.catalogue import OPS
 
 ENGINES = ["numpy", "native"]
 on_both_engines = pytest.mark.parametrize("engine", ENGINES)
 
-# The modules whose ops have their cases in tests/tfimport.
+# The modules whose ops have their cases in tests/interop/tensorflow.
 FOR_IMPORTED_GRAPHS = {
     "backprop",
     "batch_norm",

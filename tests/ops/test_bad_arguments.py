@@ -9,11 +9,11 @@ import pytest
 from tests.ops.support import CASES, arguments_at, evaluate, module_of, start, variables_of
 from tests.reference.case import Case
 from trainops import InputError, RunError, raw_ops
-from trainops.dtypes import DType
-from trainops.graph.nodes import Tensor
-from trainops.ops import OPS
+from trainops.base.dtypes import DType
+from trainops.compiler.graph.nodes import Tensor
 from trainops.ops.registry import REQUIRED
 from trainops.ops.values import Dims, Ints
+from trainops.spec.catalogue import OPS
 
 TRIES = 12
 

@@ -17,7 +17,7 @@ from tests.ops.support import (
 )
 from tests.reference.case import F32, recorded
 from trainops import InputError
-from trainops.ops import OPS
+from trainops.spec.catalogue import OPS
 
 # Ops that one recorded call cannot judge, by module or name, and the tests that do.
 ELSEWHERE = {
@@ -25,8 +25,8 @@ ELSEWHERE = {
     "optimizers": "ops/test_optimizers.py",
     "randomness": "ops/test_randomness.py",
     "Dropout": "ops/test_randomness.py",
-    "sampling": "tfimport/test_sampling.py",
-    **dict.fromkeys(FOR_IMPORTED_GRAPHS, "tfimport/test_ops.py"),
+    "sampling": "interop/tensorflow/test_sampling.py",
+    **dict.fromkeys(FOR_IMPORTED_GRAPHS, "interop/tensorflow/test_ops.py"),
 }
 NAMES = [name for name in CASES if module_of(name) != "apply"]
 

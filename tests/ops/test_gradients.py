@@ -9,8 +9,8 @@ from tests.ops.probe import Probe, draw
 from tests.ops.support import CASES, evaluate, on_both_engines, start, variable
 from tests.reference.case import F64, recorded
 from trainops import InputError
-from trainops.dtypes import is_float
-from trainops.ops import OPS
+from trainops.base.dtypes import is_float
+from trainops.spec.catalogue import OPS
 
 
 def has_gradient(case):

@@ -12,9 +12,9 @@ from tests.reference import training
 from tests.reference.case import F32, F64, Draws, recorded
 from tests.reference.training import LOOKUP, MODELS, OPTIMIZER_STEPS, OPTIMIZERS, REQUIRED
 from trainops import InputError, RunError
-from trainops.ops.family import FAMILIES
-from trainops.plan.instructions import Call, most
-from trainops.runner.session import Session
+from trainops.compiler.plan.instructions import Call, most
+from trainops.optim.family import FAMILIES
+from trainops.session.session import Session
 
 draw = Draws(6)
 

@@ -8,7 +8,7 @@ import pytest
 import trainops
 from tests.ops.support import assert_close, evaluate, module_of, on_both_engines, start, variable
 from trainops import InputError
-from trainops.ops import OPS
+from trainops.spec.catalogue import OPS
 
 N = 20_000
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from tests.reference.case import recorded
-from trainops.dtypes import DType
-from trainops.ops import OPS
+from trainops.base.dtypes import DType
 from trainops.ops.registry import REQUIRED
+from trainops.spec.catalogue import OPS
 
 TENSORFLOW = json.loads(recorded("signatures")["json"][0].tobytes())
 BUILT_IN = {

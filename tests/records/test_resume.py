@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.records.samples import FIELDS, FORMATS, block, field, names_in, write
-from trainops import dtypes
+from trainops.base import dtypes
 from trainops.errors import InputError
 from trainops.records import Block, Column, open_records, read_scalars
 

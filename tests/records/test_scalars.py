@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.records.samples import FIELDS, FORMATS, block, write, write_columns
-from trainops import dtypes
+from trainops.base import dtypes
 from trainops.errors import InputError
 from trainops.records import open_records, read_scalars, write_inference
 

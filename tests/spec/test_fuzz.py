@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import trainops
-from trainops.ops import OPS
 from trainops.ops.registry import REQUIRED
+from trainops.spec.catalogue import OPS
 
 quickly = settings(
     max_examples=100, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from tests.checkpoint.support import bits, loaded, saved
-from trainops import dtypes
+from trainops.base import dtypes
 from trainops.checkpoint import open_checkpoint
 from trainops.errors import InputError
 from trainops.toolbox import average_checkpoints

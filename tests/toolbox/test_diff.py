@@ -3,7 +3,7 @@ import pytest
 from numpy import inf, nan
 
 from tests.checkpoint.support import saved
-from trainops import dtypes
+from trainops.base import dtypes
 from trainops.errors import InputError
 from trainops.toolbox import diff_checkpoints
 

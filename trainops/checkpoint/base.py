@@ -10,17 +10,17 @@ from typing import NamedTuple, Self
 import numpy as np
 import xxhash
 
-from trainops.dtypes import Array, DType
+from trainops.base.dtypes import Array, DType
+from trainops.base.files import DamagedFile
+from trainops.base.memory import require_memory
 from trainops.errors import InputError, did_you_mean
-from trainops.files import DamagedFile
-from trainops.memory import require_memory
 
 DamagedCheckpoint = DamagedFile
 
 BLOCK_ELEMENTS = 1 << 19
 
 
-class Entry(NamedTuple):
+class TensorType(NamedTuple):
     shape: tuple[int, ...]
     dtype: DType
 
@@ -44,7 +44,7 @@ class Checkpoint(ABC):
     def __init__(self, path: Path) -> None:
         self.path = path
         self.step = 0
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, TensorType] = {}
         # What the file holds besides numeric tensors and notes, each with a word or two on what it is.
         self.others: dict[str, str] = {}
         self.checksummed: Collection[str] = ()
@@ -77,7 +77,7 @@ class Checkpoint(ABC):
                 out = np.empty(*entry)
             except ValueError:
                 raise DamagedCheckpoint(f"{self.path}: '{key}' has an impossible shape: {entry}") from None
-        elif (wanted := Entry(out.shape, out.dtype)) != entry:
+        elif (wanted := TensorType(out.shape, out.dtype)) != entry:
             raise InputError(f"{self.path}: '{key}' is {entry}, not {wanted}")
         if out.flags.c_contiguous:
             self._read_into(key, out)

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from trainops.base.files import HOST
 from trainops.errors import InputError, RunError
-from trainops.files import HOST
 
 _CLAIM = re.compile(r"\.claim\.(?P<since>\d{20})\.(?P<host>[A-Za-z0-9-]*)\.(?P<table>\w+)\.(?P<pid>\d{1,9})")
 

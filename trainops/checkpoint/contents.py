@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from trainops.checkpoint.base import Checkpoint, Entry
-from trainops.checkpoint.layout import RUN_STATE
-from trainops.dtypes import Array
+from trainops.base.dtypes import Array
+from trainops.base.keys import RUN_STATE
+from trainops.checkpoint.base import Checkpoint, TensorType
 from trainops.errors import log
 
 
@@ -16,7 +16,7 @@ from trainops.errors import log
 class Contents:
     """New tensors, made one at a time by `compute`, laid over everything that `carry` holds."""
 
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, TensorType]
     compute: Callable[[str], Array]
     step: int
     notes: Mapping[str, str] = field(default_factory=dict)

@@ -8,12 +8,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
+from trainops.base.dtypes import Array
+from trainops.base.files import sync_folder, temporary_target
 from trainops.checkpoint.base import Checkpoint, DamagedCheckpoint
 from trainops.checkpoint.claim import Claim
 from trainops.checkpoint.formats import open_file, save_checkpoint
-from trainops.dtypes import Array
 from trainops.errors import InputError, RunError, log
-from trainops.files import sync_folder, temporary_target
 
 _NAME = re.compile(r"step-([0-9]{9,})\.h5")
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeGuard
 
+from trainops.base.dtypes import Array
+from trainops.base.files import atomic_write, probe_writable
+from trainops.base.keys import RUN_STATE, check_key
 from trainops.checkpoint import hdf5_writer
-from trainops.checkpoint.base import Checkpoint, Entry
+from trainops.checkpoint.base import Checkpoint, TensorType
 from trainops.checkpoint.contents import Contents
 from trainops.checkpoint.hdf5_reader import Hdf5Checkpoint
-from trainops.checkpoint.layout import RUN_STATE, check_key
-from trainops.dtypes import Array
 from trainops.errors import InputError
-from trainops.files import atomic_write, probe_writable
 
 # The other formats are imported where they are used, to keep them out of the start-up time.
 
@@ -57,13 +57,15 @@ def save_checkpoint(
 
     A note of None is left out.
     """
-    entries = {key: Entry(value.shape, value.dtype.newbyteorder("=")) for key, value in tensors.items()}
+    entries = {key: TensorType(value.shape, value.dtype.newbyteorder("=")) for key, value in tensors.items()}
     written = {name: text for name, text in notes.items() if text is not None}
     dropped = {RUN_STATE + name: None for name in notes.keys() - written if carry and name in carry.notes}
     write_contents(Path(path), Contents(entries, tensors.__getitem__, step, written, carry, dropped))
 
 
-def probe_checkpoint(path: str | Path, entries: Mapping[str, Entry], carry: Checkpoint | None = None) -> None:
+def probe_checkpoint(
+    path: str | Path, entries: Mapping[str, TensorType], carry: Checkpoint | None = None
+) -> None:
     """Refuse now a save that would fail later, for its place, its format, or what it has to carry."""
     path = Path(path)
     probe_writable(path)
@@ -100,7 +102,7 @@ def write_contents(path: Path, contents: Contents) -> None:
             hdf5_writer.write(file, contents)
 
 
-def _check_entries(path: Path, entries: Mapping[str, Entry]) -> None:
+def _check_entries(path: Path, entries: Mapping[str, TensorType]) -> None:
     suffix = path.suffix.lower()
     if suffix == ".index":
         raise InputError(f"cannot write {path}: TensorFlow's format is only read; use .h5")

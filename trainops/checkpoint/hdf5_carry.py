@@ -12,12 +12,12 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5o, h5p, h5r, h5s, h5t, h5z
 
+from trainops.base.dtypes import Array
+from trainops.base.hdf5 import H5PY_ERRORS
+from trainops.base.memory import require_memory
 from trainops.checkpoint import layout
 from trainops.checkpoint.hdf5_reader import CHECKSUM_NAME, Hdf5Checkpoint
 from trainops.checkpoint.hdf5_tree import decoded, encoded
-from trainops.dtypes import Array
-from trainops.hdf5 import H5PY_ERRORS
-from trainops.memory import require_memory
 
 # Other filters may change values when applied again, or be missing where the file is next read.
 _LOSSLESS_FILTERS = (h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_LZF)

@@ -12,20 +12,21 @@ import numpy as np
 import xxhash
 from h5py import h5a, h5o, h5s, h5t
 
+from trainops.base.dtypes import Array
+from trainops.base.hdf5 import dataset_dtype, hdf5_type, open_hdf5, read_dataset, reporting_damage
+from trainops.base.keys import RUN_STATE
+from trainops.base.memory import require_memory
 from trainops.checkpoint import layout
 from trainops.checkpoint.base import (
     BLOCK_ELEMENTS,
     Checkpoint,
     DamagedCheckpoint,
-    Entry,
+    TensorType,
     bytes_of,
     checksum_of,
 )
 from trainops.checkpoint.hdf5_tree import build_tree, encoded, leaves, read_names
-from trainops.dtypes import Array
 from trainops.errors import InputError
-from trainops.hdf5 import dataset_dtype, hdf5_type, open_hdf5, read_dataset, reporting_damage
-from trainops.memory import require_memory
 
 CHECKSUM_NAME = layout.CHECKSUM_ATTRIBUTE.encode()
 CHECKSUM_DTYPE = np.dtype("S16")
@@ -89,8 +90,8 @@ class Hdf5Checkpoint(Checkpoint):
         if h5a.exists(member, CHECKSUM_NAME):
             self._checksums[key] = _read_checksum(h5a.open(member, CHECKSUM_NAME))
         if (dtype := dataset_dtype(dataset)) is not None:
-            self.entries[key] = Entry(dataset.shape, dtype)
-        elif key.startswith(layout.RUN_STATE) and dataset.shape == () and dataset.dtype.kind == "S":
+            self.entries[key] = TensorType(dataset.shape, dtype)
+        elif key.startswith(RUN_STATE) and dataset.shape == () and dataset.dtype.kind == "S":
             self._note_keys.append(key)
         elif dataset.shape is None:
             self.others[key] = "no data"
@@ -106,7 +107,7 @@ class Hdf5Checkpoint(Checkpoint):
 
     @functools.cached_property
     def notes(self) -> Mapping[str, str]:
-        return {key.removeprefix(layout.RUN_STATE): self._read_note(key) for key in self._note_keys}
+        return {key.removeprefix(RUN_STATE): self._read_note(key) for key in self._note_keys}
 
     def _read_note(self, key: str) -> str:
         with reporting_damage(self.path):

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import h5py
 from h5py import h5l, h5o
 
-from trainops.checkpoint.layout import VALUE
+from trainops.base.hdf5 import H5PY_ERRORS, links
+from trainops.base.keys import VALUE
 from trainops.errors import InputError
-from trainops.hdf5 import H5PY_ERRORS, links
 
 # Groups that link to each other twice over would give a tiny file any number of names.
 _MOST_REPEATED_NAMES = 100_000

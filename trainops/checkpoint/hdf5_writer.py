@@ -9,14 +9,15 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5p, h5s, h5t
 
+from trainops.base.dtypes import BOOL, Array
+from trainops.base.hdf5 import create_hdf5, hdf5_type, reporting_damage
+from trainops.base.keys import RUN_STATE
 from trainops.checkpoint import layout
-from trainops.checkpoint.base import Entry, bytes_of, checksum_of
+from trainops.checkpoint.base import TensorType, bytes_of, checksum_of
 from trainops.checkpoint.contents import Contents
 from trainops.checkpoint.hdf5_carry import Carrier
 from trainops.checkpoint.hdf5_reader import CHECKSUM_DTYPE, CHECKSUM_NAME, Hdf5Checkpoint
 from trainops.checkpoint.hdf5_tree import Node, assign, build_tree, encoded, move
-from trainops.dtypes import BOOL, Array
-from trainops.hdf5 import create_hdf5, hdf5_type, reporting_damage
 
 
 def write(binary_file: BinaryIO, contents: Contents) -> None:
@@ -35,7 +36,7 @@ def write(binary_file: BinaryIO, contents: Contents) -> None:
 def rehearse(carry: Hdf5Checkpoint) -> None:
     """Fail if anything besides the tensors of `carry` cannot be carried."""
     if carry.others or carry.paths_with_attributes:
-        stand_ins = dict.fromkeys(carry.entries, Entry((), BOOL))
+        stand_ins = dict.fromkeys(carry.entries, TensorType((), BOOL))
         write(io.BytesIO(), Contents(stand_ins, lambda key: np.array(False), 0, carry=carry))
 
 
@@ -44,7 +45,7 @@ class _Writer:
         self._file = file
         self._contents = contents
         self._carrier = carrier
-        self._notes = {layout.RUN_STATE + name: text for name, text in contents.all_notes().items()}
+        self._notes = {RUN_STATE + name: text for name, text in contents.all_notes().items()}
         self._paths: dict[Node, str] = {}
         self._hard_links: dict[str, Node] = {}
         self._utf8_names = h5p.create(h5p.LINK_CREATE)

@@ -11,14 +11,14 @@ from typing import IO, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from trainops import dtypes
-from trainops.checkpoint.base import Checkpoint, DamagedCheckpoint, Entry, bytes_of, split_into_blocks
+from trainops.base import dtypes
+from trainops.base.dtypes import Array, DType
+from trainops.base.files import require_file
+from trainops.base.keys import RUN_STATE
+from trainops.base.memory import require_memory
+from trainops.checkpoint.base import Checkpoint, DamagedCheckpoint, TensorType, bytes_of, split_into_blocks
 from trainops.checkpoint.contents import Contents
-from trainops.checkpoint.layout import RUN_STATE
-from trainops.dtypes import Array, DType
 from trainops.errors import TrainopsError
-from trainops.files import require_file
-from trainops.memory import require_memory
 
 _STEP = RUN_STATE + "_step"
 
@@ -45,14 +45,14 @@ class NpzCheckpoint(Checkpoint):
                         self._list(key, shape, dtype)
                     elif not member.is_dir():
                         self.others[key] = "file"
-        if self.entries.get(_STEP) == Entry((), dtypes.INT64):
+        if self.entries.get(_STEP) == TensorType((), dtypes.INT64):
             self.step = max(0, int(self.read(_STEP)))
             del self.entries[_STEP]
         self.checksummed = self.entries.keys()
 
     def _list(self, key: str, shape: tuple[int, ...], dtype: DType) -> None:
         if dtype.name in dtypes.NAMES:
-            self.entries[key] = Entry(shape, np.dtype(dtype.name))
+            self.entries[key] = TensorType(shape, np.dtype(dtype.name))
         elif key.startswith(RUN_STATE) and shape == () and dtype.kind == "S":
             self._note_keys.append(key)
         else:

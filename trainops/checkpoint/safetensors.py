@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
-from trainops import dtypes
-from trainops.checkpoint.base import Checkpoint, DamagedCheckpoint, Entry, bytes_of, checksum_of
+from trainops.base import dtypes
+from trainops.base.dtypes import Array
+from trainops.base.files import require_file
+from trainops.checkpoint.base import Checkpoint, DamagedCheckpoint, TensorType, bytes_of, checksum_of
 from trainops.checkpoint.contents import Contents
 from trainops.checkpoint.layout import CHECKSUM_ATTRIBUTE
-from trainops.dtypes import Array
 from trainops.errors import import_extra
-from trainops.files import require_file
 
 _STATE = "trainops"
 
@@ -38,7 +38,7 @@ class SafetensorsCheckpoint(Checkpoint):
             for key in sorted(self._file.keys()):
                 tensor = self._file.get_slice(key)
                 if name := _DTYPES.get(tensor.get_dtype()):
-                    self.entries[key] = Entry(tuple(tensor.get_shape()), dtypes.named(name))
+                    self.entries[key] = TensorType(tuple(tensor.get_shape()), dtypes.named(name))
                 else:
                     self.others[key] = tensor.get_dtype()
             self.metadata: dict[str, str] = self._file.metadata() or {}

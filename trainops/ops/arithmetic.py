@@ -5,17 +5,17 @@ import math
 import operator
 from collections.abc import Callable
 
-from trainops.dtypes import BOOL, DType, is_inexact, is_integer
+from trainops.base.dtypes import BOOL, DType, is_inexact, is_integer
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.alerts import require
+from trainops.compiler.graph.builder import current
+from trainops.compiler.graph.elementwise import as_float, cast, elementwise, promote, widened
+from trainops.compiler.graph.gradient import stop_gradient, with_gradient
+from trainops.compiler.graph.nodes import Tensor
+from trainops.compiler.scalar import algebra as m
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.alerts import require
-from trainops.graph.builder import current
-from trainops.graph.elementwise import as_float, cast, elementwise, promote, widened
-from trainops.graph.gradient import stop_gradient, with_gradient
-from trainops.graph.nodes import Tensor
 from trainops.ops.registry import op
 from trainops.ops.values import spanning
-from trainops.scalar import algebra as m
 
 
 def _unary(names: str, doc: str, function: Callable[[Tensor], Tensor]) -> None:

@@ -3,20 +3,20 @@
 import operator
 from collections.abc import Callable
 
-from trainops.dtypes import DType, is_integer
+from trainops.base.dtypes import DType, is_integer
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.alerts import keep
+from trainops.compiler.graph.builder import current
+from trainops.compiler.graph.control import update
+from trainops.compiler.graph.elementwise import meet
+from trainops.compiler.graph.nodes import State, Tensor
+from trainops.compiler.graph.rows import checked, flatten
+from trainops.compiler.scalar.algebra import maximum, minimum
+from trainops.compiler.scalar.formula import Scalar
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.alerts import keep
-from trainops.graph.builder import current
-from trainops.graph.control import update
-from trainops.graph.elementwise import meet
-from trainops.graph.nodes import State, Tensor
-from trainops.graph.rows import checked, flatten
 from trainops.ops.arithmetic import nonzero_divisor
 from trainops.ops.indexing import Coordinates
 from trainops.ops.registry import op
-from trainops.scalar.algebra import maximum, minimum
-from trainops.scalar.formula import Scalar
 
 Combine = Callable[[Scalar, Scalar], Scalar]
 

@@ -3,19 +3,19 @@
 import math
 from dataclasses import dataclass
 
-from trainops.dtypes import INT32
+from trainops.base.dtypes import INT32
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.contraction import matmul, reduce, reduce_sum
+from trainops.compiler.graph.elementwise import as_float, promote, scalar
+from trainops.compiler.graph.gradient import with_gradient
+from trainops.compiler.graph.nodes import Tensor, bound, bounds, show
+from trainops.compiler.graph.primitives import Move, View
+from trainops.compiler.scalar.algebra import equal, where
+from trainops.compiler.scalar.reference import identity
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.contraction import matmul, reduce, reduce_sum
-from trainops.graph.elementwise import as_float, promote, scalar
-from trainops.graph.gradient import with_gradient
-from trainops.graph.nodes import Tensor, bound, bounds, show
-from trainops.graph.primitives import Move, View
 from trainops.ops.linear import Einsum
 from trainops.ops.registry import op
 from trainops.ops.values import Ints
-from trainops.scalar.algebra import equal, where
-from trainops.scalar.reference import identity
 
 WINDOW = [3, 4]
 

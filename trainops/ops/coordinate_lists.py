@@ -6,18 +6,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from trainops.dtypes import INT64, Array
+from trainops.base.dtypes import INT64, Array
+from trainops.compiler.graph import layout, routines
+from trainops.compiler.graph.builder import Type, current
+from trainops.compiler.graph.contraction import reduce_sum
+from trainops.compiler.graph.elementwise import full_like, literal, promote, widened
+from trainops.compiler.graph.nodes import Tensor, bound, show
+from trainops.compiler.graph.rows import Rows, checked, segment_sum, take
+from trainops.compiler.scalar.algebra import equal, remainder, where
 from trainops.errors import InputError
-from trainops.graph import layout, routines
-from trainops.graph.builder import Type, current
-from trainops.graph.contraction import reduce_sum
-from trainops.graph.elementwise import full_like, literal, promote, widened
-from trainops.graph.nodes import Tensor, bound, show
-from trainops.graph.rows import Rows, checked, segment_sum, take
 from trainops.ops.indexing import GatherNd, ScatterNd, subscript
 from trainops.ops.registry import op
 from trainops.ops.values import Dims, Ints, stack
-from trainops.scalar.algebra import equal, remainder, where
 
 
 def _columns(indices: Tensor, shape: Ints) -> list[Tensor]:

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from trainops.dtypes import FLOAT32, FLOAT64, INT32, Array, DType, finite_range, is_float, is_integer
+from trainops.base.dtypes import FLOAT32, FLOAT64, INT32, Array, DType, finite_range, is_float, is_integer
+from trainops.compiler.graph import layout, routines
+from trainops.compiler.graph.builder import Type, current
+from trainops.compiler.graph.elementwise import full_like, widened
+from trainops.compiler.graph.gradient import with_gradient
+from trainops.compiler.graph.nodes import Dim, Extent, Tensor, show
+from trainops.compiler.graph.rows import Rows, as_integers, checked, flatten, segment_sum, take
+from trainops.compiler.scalar.algebra import equal, maximum, minimum, where
 from trainops.errors import InputError
-from trainops.graph import layout, routines
-from trainops.graph.builder import Type, current
-from trainops.graph.elementwise import full_like, widened
-from trainops.graph.gradient import with_gradient
-from trainops.graph.nodes import Dim, Extent, Tensor, show
-from trainops.graph.rows import Rows, as_integers, checked, flatten, segment_sum, take
 from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
 from trainops.ops.segments import SegmentSum, Unique, UnsortedSegmentSum
 from trainops.ops.shapes import valid_shape
 from trainops.ops.values import spanning, to_constant
-from trainops.scalar.algebra import equal, maximum, minimum, where
 
 
 @op("y idx count")

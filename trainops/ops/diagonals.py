@@ -1,14 +1,14 @@
 """The diagonals of matrices. `k` is one diagonal: 0 is the main one, and those above it are positive."""
 
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.elementwise import full_like, promote
+from trainops.compiler.graph.nodes import Dim, Tensor, bound, show
+from trainops.compiler.graph.rows import gather
+from trainops.compiler.scalar.algebra import equal, where
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.elementwise import full_like, promote
-from trainops.graph.nodes import Dim, Tensor, bound, show
-from trainops.graph.rows import gather
 from trainops.ops.registry import op
 from trainops.ops.shapes import valid_shape
 from trainops.ops.values import Ints
-from trainops.scalar.algebra import equal, where
 
 
 def _offset(k: Ints) -> int:

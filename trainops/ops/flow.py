@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from trainops.dtypes import INT32, Array, is_float
-from trainops.graph import layout
-from trainops.graph.alerts import keep, require
-from trainops.graph.builder import current
-from trainops.graph.control import first_with_value, holds
-from trainops.graph.elementwise import literal
-from trainops.graph.gradient import stop_gradient
-from trainops.graph.nodes import Dim, Tensor, bounds
-from trainops.graph.rows import sparse_rows
+from trainops.base.dtypes import INT32, Array, is_float
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.alerts import keep, require
+from trainops.compiler.graph.builder import current
+from trainops.compiler.graph.control import first_with_value, holds
+from trainops.compiler.graph.elementwise import literal
+from trainops.compiler.graph.gradient import stop_gradient
+from trainops.compiler.graph.nodes import Dim, Tensor, bounds
+from trainops.compiler.graph.rows import sparse_rows
+from trainops.compiler.scalar.algebra import is_finite
 from trainops.ops.registry import op
 from trainops.ops.values import to_condition
-from trainops.scalar.algebra import is_finite
 
 
 @op("output value_index", merging=True)

@@ -4,19 +4,19 @@ import math
 
 import numpy as np
 
-from trainops.dtypes import FLOAT32, Array
+from trainops.base.dtypes import FLOAT32, Array
+from trainops.base.memory import require_memory
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.builder import current
+from trainops.compiler.graph.contraction import reduce_sum
+from trainops.compiler.graph.elementwise import as_float
+from trainops.compiler.graph.nodes import Tensor, show
+from trainops.compiler.graph.primitives import Move, View
+from trainops.compiler.graph.rows import gather
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.builder import current
-from trainops.graph.contraction import reduce_sum
-from trainops.graph.elementwise import as_float
-from trainops.graph.nodes import Tensor, show
-from trainops.graph.primitives import Move, View
-from trainops.graph.rows import gather
-from trainops.memory import require_memory
-from trainops.ops.backprop import pull_back, transposed
 from trainops.ops.layers import channel_axis
 from trainops.ops.registry import op
+from trainops.ops.tf.backprop import pull_back, transposed
 from trainops.ops.values import Ints
 
 

@@ -8,18 +8,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from trainops.dtypes import BOOL, INT64, Array, DType
+from trainops.base.dtypes import BOOL, INT64, Array, DType
+from trainops.compiler.graph import layout, routines
+from trainops.compiler.graph.alerts import require
+from trainops.compiler.graph.builder import Type, current
+from trainops.compiler.graph.elementwise import full_like, literal, widened
+from trainops.compiler.graph.nodes import Dim, Shape, State, Tensor, bound, show
+from trainops.compiler.graph.rows import Rows, as_integers, checked, flatten, gather, segment_sum, take
+from trainops.compiler.scalar.algebra import maximum, minimum, where
 from trainops.errors import InputError
-from trainops.graph import layout, routines
-from trainops.graph.alerts import require
-from trainops.graph.builder import Type, current
-from trainops.graph.elementwise import full_like, literal, widened
-from trainops.graph.nodes import Dim, Shape, State, Tensor, bound, show
-from trainops.graph.rows import Rows, as_integers, checked, flatten, gather, segment_sum, take
 from trainops.ops.registry import op
 from trainops.ops.shapes import valid_shape
 from trainops.ops.values import Dims, Ints, spanning, stack
-from trainops.scalar.algebra import maximum, minimum, where
 
 Index: TypeAlias = Tensor | slice | EllipsisType | None
 """A slice's parts are scalar tensors or None. None itself is a new axis."""

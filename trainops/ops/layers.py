@@ -2,22 +2,22 @@
 
 import math
 
-from trainops.dtypes import FLOAT32, is_half
+from trainops.base.dtypes import FLOAT32, is_half
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.alerts import require
+from trainops.compiler.graph.builder import current
+from trainops.compiler.graph.contraction import reduce, reduce_mean, reduce_sum
+from trainops.compiler.graph.derivatives import unbroadcast
+from trainops.compiler.graph.elementwise import as_float, elementwise, promote
+from trainops.compiler.graph.gradient import stop_gradient, with_gradient
+from trainops.compiler.graph.nodes import Tensor, show
+from trainops.compiler.graph.random import Stream
+from trainops.compiler.graph.rows import checked
+from trainops.compiler.scalar.algebra import equal, exp, log, log1p, maximum, minimum, rsqrt, tanh, where
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.alerts import require
-from trainops.graph.builder import current
-from trainops.graph.contraction import reduce, reduce_mean, reduce_sum
-from trainops.graph.derivatives import unbroadcast
-from trainops.graph.elementwise import as_float, elementwise, promote
-from trainops.graph.gradient import stop_gradient, with_gradient
-from trainops.graph.nodes import Tensor, show
-from trainops.graph.random import Stream
-from trainops.graph.rows import checked
 from trainops.ops.arithmetic import sigmoid
 from trainops.ops.registry import op
 from trainops.ops.values import to_condition
-from trainops.scalar.algebra import equal, exp, log, log1p, maximum, minimum, rsqrt, tanh, where
 
 SELU_SCALE = 1.0507009873554805
 SELU_ALPHA = 1.6732632423543772

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trainops.dtypes import Array, is_integer
+from trainops.base.dtypes import Array, is_integer
+from trainops.compiler.graph import layout
+from trainops.compiler.graph import primitives as p
+from trainops.compiler.graph.alerts import require
+from trainops.compiler.graph.builder import current
+from trainops.compiler.graph.nodes import Dim, Extent, Tensor, bound, bounds, show
+from trainops.compiler.graph.rows import gather
+from trainops.compiler.scalar.algebra import equal, maximum, remainder
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph import primitives as p
-from trainops.graph.alerts import require
-from trainops.graph.builder import current
-from trainops.graph.nodes import Dim, Extent, Tensor, bound, bounds, show
-from trainops.graph.rows import gather
-from trainops.scalar.algebra import equal, maximum, remainder
 
 _MAX_LENGTHS = 64
 _MAX_DEPTH = 64

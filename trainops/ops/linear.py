@@ -2,15 +2,15 @@
 
 import re
 
-from trainops.dtypes import DType
+from trainops.base.dtypes import DType
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.contraction import matmul, reduce_sum
+from trainops.compiler.graph.elementwise import cast, full_like, promote
+from trainops.compiler.graph.nodes import Dim, Shape, Tensor, show
+from trainops.compiler.graph.rows import SparseRows, sparse_matmul
+from trainops.compiler.scalar.algebra import where
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.contraction import matmul, reduce_sum
-from trainops.graph.elementwise import cast, full_like, promote
-from trainops.graph.nodes import Dim, Shape, Tensor, show
-from trainops.graph.rows import SparseRows, sparse_matmul
 from trainops.ops.registry import op
-from trainops.scalar.algebra import where
 
 _AXES = r"[A-Za-z]*(?:\.\.\.[A-Za-z]*)?"
 _EQUATION = re.compile(rf"(?P<operands>{_AXES}(?:,{_AXES})*)->(?P<result>{_AXES})")

@@ -1,17 +1,17 @@
 """Ops that need to know which pixels a window covers, and which of them is the largest."""
 
-from trainops.dtypes import INT64, DType
-from trainops.graph import layout
-from trainops.graph.contraction import reduce_sum
-from trainops.graph.elementwise import widened
-from trainops.graph.nodes import Tensor
-from trainops.graph.rows import checked, flatten, gather, segment_sum
+from trainops.base.dtypes import INT64, DType
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.contraction import reduce_sum
+from trainops.compiler.graph.elementwise import widened
+from trainops.compiler.graph.nodes import Tensor
+from trainops.compiler.graph.rows import checked, flatten, gather, segment_sum
+from trainops.compiler.scalar.algebra import where
+from trainops.compiler.scalar.reference import identity
 from trainops.ops.convolution import WINDOW, MaxPool, Sliding, is_first_largest
 from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
 from trainops.ops.values import Ints
-from trainops.scalar.algebra import where
-from trainops.scalar.reference import identity
 
 
 @op("patches")

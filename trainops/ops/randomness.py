@@ -1,21 +1,21 @@
 """Random ops. A draw depends only on the spec's seed, the step, the entry's name and the call's place."""
 
-from trainops.dtypes import FLOAT32, FLOAT64, INT64, DType, is_float
+from trainops.base.dtypes import FLOAT32, FLOAT64, INT64, DType, is_float
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.alerts import require
+from trainops.compiler.graph.builder import current
+from trainops.compiler.graph.contraction import reduce
+from trainops.compiler.graph.elementwise import as_float, promote
+from trainops.compiler.graph.nodes import Tensor, show
+from trainops.compiler.graph.random import Stream
+from trainops.compiler.graph.rows import as_integers, take
+from trainops.compiler.scalar.algebra import log, remainder
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.alerts import require
-from trainops.graph.builder import current
-from trainops.graph.contraction import reduce
-from trainops.graph.elementwise import as_float, promote
-from trainops.graph.nodes import Tensor, show
-from trainops.graph.random import Stream
-from trainops.graph.rows import as_integers, take
 from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
 from trainops.ops.segments import top_places
 from trainops.ops.shapes import valid_shape
 from trainops.ops.values import Dims
-from trainops.scalar.algebra import log, remainder
 
 
 def _distribution(name: str, method: str, doc: str) -> None:

@@ -3,17 +3,17 @@
 import operator
 from collections.abc import Callable
 
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.control import update
+from trainops.compiler.graph.elementwise import meet, promote, widened
+from trainops.compiler.graph.nodes import State, Tensor, show
+from trainops.compiler.graph.rows import as_integers, checked, flatten, gather
+from trainops.compiler.scalar.algebra import maximum, remainder, where
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.control import update
-from trainops.graph.elementwise import meet, promote, widened
-from trainops.graph.nodes import State, Tensor, show
-from trainops.graph.rows import as_integers, checked, flatten, gather
 from trainops.ops.indexing import Coordinates, GatherV2, ScatterNd, StridedSlice
 from trainops.ops.registry import op
 from trainops.ops.stitching import laid_over
 from trainops.ops.values import Ints, distinct_axes
-from trainops.scalar.algebra import maximum, remainder, where
 
 
 @op()

@@ -4,20 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from trainops.dtypes import INT64, Array, DType, is_integer
+from trainops.base.dtypes import INT64, Array, DType, is_integer
+from trainops.compiler.graph import layout, routines
+from trainops.compiler.graph.alerts import require
+from trainops.compiler.graph.builder import Type, current
+from trainops.compiler.graph.contraction import reduce, reduce_mean, reduce_sum
+from trainops.compiler.graph.elementwise import as_float, as_tensor, widened
+from trainops.compiler.graph.gradient import with_gradient
+from trainops.compiler.graph.nodes import Tensor
+from trainops.compiler.scalar.algebra import sqrt
+from trainops.compiler.scalar.reference import accumulator_dtype
 from trainops.errors import InputError
-from trainops.graph import layout, routines
-from trainops.graph.alerts import require
-from trainops.graph.builder import Type, current
-from trainops.graph.contraction import reduce, reduce_mean, reduce_sum
-from trainops.graph.elementwise import as_float, as_tensor, widened
-from trainops.graph.gradient import with_gradient
-from trainops.graph.nodes import Tensor
 from trainops.ops.arithmetic import boolean, square_of_real
 from trainops.ops.registry import op
 from trainops.ops.values import Ints, distinct_axes
-from trainops.scalar.algebra import sqrt
-from trainops.scalar.reference import accumulator_dtype
 
 
 def _reduction(name: str, doc: str, function: Callable[[Tensor, Ints | None, bool], Tensor]) -> None:

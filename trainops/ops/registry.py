@@ -108,9 +108,3 @@ def op(
         return function
 
     return register
-
-
-def find_op(name: str) -> Op:
-    if name not in OPS:
-        raise InputError(f"unknown op '{name}'{did_you_mean(name, OPS)}")
-    return OPS[name]

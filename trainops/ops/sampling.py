@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from trainops.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array
+from trainops.base.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array
+from trainops.compiler.graph import layout, routines
+from trainops.compiler.graph.builder import Type
+from trainops.compiler.graph.elementwise import elementwise, scalar
+from trainops.compiler.graph.nodes import Tensor, show
+from trainops.compiler.graph.random import Stream
+from trainops.compiler.graph.rows import as_integers
+from trainops.compiler.scalar.algebra import equal, log, log1p, where
 from trainops.errors import InputError
-from trainops.graph import layout, routines
-from trainops.graph.builder import Type
-from trainops.graph.elementwise import elementwise, scalar
-from trainops.graph.nodes import Tensor, show
-from trainops.graph.random import Stream
-from trainops.graph.rows import as_integers
 from trainops.ops.registry import op
-from trainops.scalar.algebra import equal, log, log1p, where
 
 
 def _draw(key: Array, count: int, unique: bool, classes: int, is_log: bool) -> list[Array]:

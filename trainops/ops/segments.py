@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from trainops.dtypes import FLOAT32, INT32, INT64, Array, DType, is_half, is_integer
+from trainops.base.dtypes import FLOAT32, INT32, INT64, Array, DType, is_half, is_integer
+from trainops.compiler.graph import layout, routines
+from trainops.compiler.graph.alerts import require
+from trainops.compiler.graph.builder import Type, current
+from trainops.compiler.graph.contraction import reduce, reduce_sum
+from trainops.compiler.graph.elementwise import as_float, full_like, literal, widened
+from trainops.compiler.graph.nodes import Dim, Extent, Tensor, bound, show
+from trainops.compiler.graph.rows import as_integers, checked, flatten, gather, segment_sum, unique
+from trainops.compiler.scalar.algebra import is_finite, maximum, sqrt, where
 from trainops.errors import InputError
-from trainops.graph import layout, routines
-from trainops.graph.alerts import require
-from trainops.graph.builder import Type, current
-from trainops.graph.contraction import reduce, reduce_sum
-from trainops.graph.elementwise import as_float, full_like, literal, widened
-from trainops.graph.nodes import Dim, Extent, Tensor, bound, show
-from trainops.graph.rows import as_integers, checked, flatten, gather, segment_sum, unique
 from trainops.ops import reductions
 from trainops.ops.indexing import GatherV2, subscript
 from trainops.ops.registry import op
 from trainops.ops.shapes import valid_shape
 from trainops.ops.values import spanning
-from trainops.scalar.algebra import is_finite, maximum, sqrt, where
 
 # Sorted segment ids say nothing about their largest value, for which memory must be set aside.
 _SPARE_SEGMENTS = 1 << 16

@@ -5,18 +5,18 @@ import math
 
 import numpy as np
 
-from trainops.dtypes import INT32, DType, is_inexact
+from trainops.base.dtypes import INT32, DType, is_inexact
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.builder import current
+from trainops.compiler.graph.elementwise import as_float, as_tensor, cast, full_like, literal, meet, promote
+from trainops.compiler.graph.nodes import Dim, Extent, Tensor, bound, show
+from trainops.compiler.graph.rows import as_integers
+from trainops.compiler.scalar.algebra import equal, where
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.builder import current
-from trainops.graph.elementwise import as_float, as_tensor, cast, full_like, literal, meet, promote
-from trainops.graph.nodes import Dim, Extent, Tensor, bound, show
-from trainops.graph.rows import as_integers
 from trainops.ops import lengths
 from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
 from trainops.ops.values import Dims, Ints, distinct_axes, stack, to_constant, to_dim
-from trainops.scalar.algebra import equal, where
 
 
 def valid_shape(dims: Dims) -> tuple[Dim, ...]:

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from trainops.dtypes import INT64, Array
+from trainops.base.dtypes import INT64, Array
+from trainops.compiler.graph import layout, routines
+from trainops.compiler.graph.alerts import require
+from trainops.compiler.graph.builder import Type, current
+from trainops.compiler.graph.contraction import reduce
+from trainops.compiler.graph.elementwise import promote
+from trainops.compiler.graph.nodes import Dim, Tensor, bound, show
+from trainops.compiler.graph.rows import Rows, as_integers, checked, flatten, join, take
+from trainops.compiler.scalar.algebra import equal
 from trainops.errors import InputError
-from trainops.graph import layout, routines
-from trainops.graph.alerts import require
-from trainops.graph.builder import Type, current
-from trainops.graph.contraction import reduce
-from trainops.graph.elementwise import promote
-from trainops.graph.nodes import Dim, Tensor, bound, show
-from trainops.graph.rows import Rows, as_integers, checked, flatten, join, take
 from trainops.ops.indexing import GatherNd
 from trainops.ops.registry import op
 from trainops.ops.shapes import valid_shape
 from trainops.ops.values import Dims
-from trainops.scalar.algebra import equal
 
 _MAX_PARTITIONS = 10_000
 

@@ -7,14 +7,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from trainops import dtypes
-from trainops.dtypes import BOOL, Array, DType
+from trainops.base import dtypes
+from trainops.base.dtypes import BOOL, Array, DType
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.builder import current
+from trainops.compiler.graph.elementwise import literal, promote
+from trainops.compiler.graph.nodes import Dim, Extent, State, Tensor, show
+from trainops.compiler.graph.rows import SparseRows
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.builder import current
-from trainops.graph.elementwise import literal, promote
-from trainops.graph.nodes import Dim, Extent, State, Tensor, show
-from trainops.graph.rows import SparseRows
 from trainops.ops.lengths import lengths_in
 from trainops.ops.registry import Op
 

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable
 
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.contraction import reduce_sum
+from trainops.compiler.graph.nodes import Tensor, show
+from trainops.compiler.scalar.algebra import where
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.contraction import reduce_sum
-from trainops.graph.nodes import Tensor, show
-from trainops.ops.backprop import pull_back, transposed
 from trainops.ops.convolution import WINDOW, AvgPool, Conv2D, MaxPool, Sliding
 from trainops.ops.registry import op
+from trainops.ops.tf.backprop import pull_back, transposed
 from trainops.ops.values import Dims, Ints
-from trainops.scalar.algebra import where
 
 
 def _channels(x: Tensor, data_format: str) -> int:

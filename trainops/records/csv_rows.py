@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from trainops.dtypes import Array
+from trainops.base.dtypes import Array
 from trainops.errors import InputError
 from trainops.records.lines import PIECE, LineFormat, join_lines
 from trainops.records.model import Field

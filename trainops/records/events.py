@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from trainops.dtypes import FLOAT32
+from trainops.base.dtypes import FLOAT32
+from trainops.base.files import HOST, probe_writable
 from trainops.errors import InputError, import_extra, log, printable
-from trainops.files import HOST, probe_writable
 from trainops.records.model import Block, Field
 from trainops.records.sinks import AppendFile
 from trainops.records.writer import Writer

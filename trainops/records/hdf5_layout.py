@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from trainops.dtypes import INT64, Array
+from trainops.base.dtypes import INT64, Array
 from trainops.errors import InputError
 from trainops.records.journal import Table
 from trainops.records.model import Block, Field

@@ -9,9 +9,9 @@ import h5py
 import numpy as np
 from h5py import h5d, h5g, h5p, h5s, h5t
 
-from trainops.dtypes import Array, DType
-from trainops.files import atomic_write
-from trainops.hdf5 import create_hdf5, dataset_dtype, hdf5_type, links
+from trainops.base.dtypes import Array, DType
+from trainops.base.files import atomic_write
+from trainops.base.hdf5 import create_hdf5, dataset_dtype, hdf5_type, links
 from trainops.records.hdf5_layout import STEPS, check_names
 from trainops.records.journal import JournalReader, Table, journal_of
 

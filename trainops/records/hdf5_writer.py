@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from trainops.dtypes import INT64
+from trainops.base.dtypes import INT64
+from trainops.base.files import atomic_write, probe_writable, sync_folder
+from trainops.base.hdf5 import open_hdf5
 from trainops.errors import InputError, RunError
-from trainops.files import atomic_write, probe_writable, sync_folder
-from trainops.hdf5 import open_hdf5
 from trainops.records.hdf5_layout import ROWS, STEPS, rows_of, tables_of
 from trainops.records.hdf5_tables import build_from_journal, read_rows, stored_tables
 from trainops.records.journal import JournalReader, Table, encode_header, encode_rows, journal_of

@@ -16,10 +16,10 @@ from typing import BinaryIO
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from trainops import dtypes
-from trainops.dtypes import Array, DType
+from trainops.base import dtypes
+from trainops.base.dtypes import Array, DType
+from trainops.base.files import DamagedFile
 from trainops.errors import log
-from trainops.files import DamagedFile
 
 _MAGIC = b"trainops records journal 1\n"
 _FRAME = struct.Struct("<QQ")

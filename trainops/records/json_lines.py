@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
-from trainops.dtypes import Array
+from trainops.base.dtypes import Array
 from trainops.records.lines import PIECE, LineFormat
 from trainops.records.model import Field
 from trainops.records.numbers import nested_text, real_parts

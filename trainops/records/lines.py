@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trainops.dtypes import Array
+from trainops.base.dtypes import Array
 from trainops.records.model import Block, Field
 from trainops.records.numbers import nested_text
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from trainops.dtypes import INT64, Array, DType
+from trainops.base.dtypes import INT64, Array, DType
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from itertools import chain
 import numpy as np
 import orjson
 
-from trainops import dtypes
-from trainops.dtypes import Array
+from trainops.base import dtypes
+from trainops.base.dtypes import Array
 
 # The one float32 whose shortest digits give its neighbour to a reader that parses to float64 first, as
 # Python and JavaScript do; and digits that suit both kinds of reader.

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from trainops.dtypes import Array
+from trainops.base.dtypes import Array
 from trainops.errors import printable
 
 _VALIDATION = "val_"

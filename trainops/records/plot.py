@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from trainops.base.files import probe_writable
 from trainops.errors import InputError, did_you_mean, log
-from trainops.files import probe_writable
 from trainops.records import plot_picture, plot_terminal
 from trainops.records.panels import group_names, make_panel
 from trainops.records.scalars import read_scalars

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from trainops.base.files import atomic_write
 from trainops.errors import InputError, import_extra
-from trainops.files import atomic_write
 from trainops.records.panels import Panel
 
 # About one for each pixel across a panel.

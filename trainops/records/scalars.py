@@ -11,9 +11,9 @@ from typing import BinaryIO, TypeAlias
 import numpy as np
 import orjson
 
-from trainops.dtypes import FLOAT64, INT64, Array
+from trainops.base.dtypes import FLOAT64, INT64, Array
+from trainops.base.files import DamagedFile, require_file
 from trainops.errors import InputError
-from trainops.files import DamagedFile, require_file
 from trainops.records.csv_rows import FORMULA_STARTS
 from trainops.records.formats import format_of
 from trainops.records.hdf5_layout import ROWS, STEPS
@@ -125,7 +125,7 @@ def _from_journal(journal: JournalReader) -> Curves:
 
 
 def _from_hdf5(path: Path) -> Curves:
-    from trainops.hdf5 import open_hdf5, read_dataset
+    from trainops.base.hdf5 import open_hdf5, read_dataset
     from trainops.records.hdf5_tables import stored_tables
 
     with open_hdf5(path) as file:

@@ -8,8 +8,8 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
+from trainops.base.files import sync_folder
 from trainops.errors import RunError, log
-from trainops.files import sync_folder
 
 
 class ReaderGone(RunError):

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainops.errors import did_you_mean
-from trainops.feeds import Source
 from trainops.spec import reading
 from trainops.spec.document import Item, Pairs, Place
-from trainops.spec.entries import Scope
+from trainops.spec.entries import Names
 from trainops.spec.feeds import change_feed, read_format
 from trainops.spec.model import Batch, Entry, Feed, Validation
+from trainops.spec.source import Source
 
 _FLAGS = ("shuffle", "drop_remainder")
 BATCH_KEYS = ("feeds", "size", "file", "format", *_FLAGS)
@@ -50,7 +50,7 @@ class Batching:
         return {name: self.feeds[name].with_file(path) for name in self._followers}
 
     def validation(
-        self, item: Item, scope: Scope, outputs: Mapping[str, Entry], training: Mapping[str, Feed]
+        self, item: Item, scope: Names, outputs: Mapping[str, Entry], training: Mapping[str, Feed]
     ) -> Validation:
         """`training` has the feeds after overrides, which hold too wherever no other source is named."""
         given = reading.mapping(item, "'validate'", VALIDATE_KEYS).pairs

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from trainops.graph.nodes import State, Tensor
+from trainops.compiler.graph.nodes import State, Tensor
 from trainops.spec.model import Entry, Variable
 from trainops.spec.syntax import Call, Chain, Expression, Literal, MappingOf, Name, calls_in, names_in, walk
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import yaml
 
-from trainops.dtypes import Array
+from trainops.base.dtypes import Array
+from trainops.base.files import require_file
 from trainops.errors import InputError
-from trainops.files import require_file
 from trainops.spec import hints, limits
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

@@ -22,7 +22,7 @@ from trainops.spec.syntax import (
 )
 
 
-class Scope:
+class Names:
     """The names that an expression may use, and where those that it may not yet use stand."""
 
     def __init__(self, known: Collection[str], later: Mapping[str, str]) -> None:

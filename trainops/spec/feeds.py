@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from trainops.errors import did_you_mean
-from trainops.feeds import FORMATS
 from trainops.spec import reading
 from trainops.spec.document import Item, Place, Text, Values
 from trainops.spec.model import Feed
+from trainops.spec.source import FORMATS
 
 
 def read_format(item: Item, what: str) -> str:

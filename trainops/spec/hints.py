@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from trainops.errors import did_you_mean
-from trainops.ops import OPS
+from trainops.spec.catalogue import OPS
 
 QUOTE_IT = "YAML cuts an expression at commas and brackets inside {...} and [...]: put it in quotes"
 

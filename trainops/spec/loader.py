@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trainops.dtypes import FLOAT32, DType, is_inexact
+from trainops.base.dtypes import FLOAT32, DType, is_inexact
 from trainops.spec import document, limits, overrides, reading
 from trainops.spec.batching import Batching
 from trainops.spec.counters import mark_counters
 from trainops.spec.document import Item, Items, Pairs, Place, Text
-from trainops.spec.entries import Scope
+from trainops.spec.entries import Names
 from trainops.spec.feeds import read_feed
 from trainops.spec.model import TOP_KEYS, Entry, Spec, Variable
 from trainops.spec.parser import RESERVED
@@ -51,10 +51,10 @@ def load_spec(
     batching = Batching(top.get("batch"), own_feeds)
     variables: dict[str, Variable] = {}
     for name, item, place in sections["variables"].placed():
-        variables[name] = read_variable(name, item, place, variables, Scope(own_feeds, {}))
+        variables[name] = read_variable(name, item, place, variables, Names(own_feeds, {}))
 
     known = {*variables, *own_feeds}
-    scope = Scope(known, places)
+    scope = Names(known, places)
     ops: dict[str, Entry] = {}
     for name, item, place in sections["ops"].placed():
         ops[name] = scope.entry(name, item, place)
@@ -116,7 +116,7 @@ def _name_places(sections: Mapping[str, Pairs]) -> dict[str, str]:
     return places
 
 
-def _fetched(names: Sequence[str], outputs: Mapping[str, Entry], scope: Scope) -> dict[str, Entry]:
+def _fetched(names: Sequence[str], outputs: Mapping[str, Entry], scope: Names) -> dict[str, Entry]:
     place = Place("--fetch")
     unique = [names] if isinstance(names, str) else dict.fromkeys(names)
     return scope.outputs(Items([Text(name, place, True) for name in unique], place), "--fetch", outputs)

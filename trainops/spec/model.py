@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trainops.dtypes import Array, DType
+from trainops.base.dtypes import Array, DType
 from trainops.errors import InputError, did_you_mean
-from trainops.feeds import Source
 from trainops.spec.parser import parse_expression
+from trainops.spec.source import Source
 from trainops.spec.syntax import Expression, names_in
 
 TOP_KEYS = ("variables", "feeds", "batch", "ops", "outputs", "validate", "seed", "dtype", "version")

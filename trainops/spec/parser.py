@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeVar
 
-from trainops import dtypes
+from trainops.base import dtypes
 from trainops.errors import InputError, did_you_mean
-from trainops.ops import OPS, Op
+from trainops.ops.registry import Op
 from trainops.spec import hints, limits
+from trainops.spec.catalogue import OPS
 from trainops.spec.reading import NUMBER, to_number
 from trainops.spec.syntax import Call, Chain, Expression, ListOf, Literal, Name, Output, Slice, Subscript
 

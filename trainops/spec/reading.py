@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from trainops import dtypes
-from trainops.dtypes import Array, DType
+from trainops.base import dtypes
+from trainops.base.dtypes import Array, DType
 from trainops.errors import InputError
 from trainops.spec import hints
 from trainops.spec.document import Item, Items, Pairs, Text, Values

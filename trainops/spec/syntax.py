@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from types import EllipsisType
 from typing import TypeAlias
 
-from trainops.dtypes import Array
-from trainops.ops import Op
+from trainops.base.dtypes import Array
+from trainops.ops.registry import Op
 
 
 @dataclass(slots=True)

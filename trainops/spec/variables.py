@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
-from trainops.checkpoint import RUN_STATE, check_key
-from trainops.dtypes import Array
+from trainops.base.dtypes import Array
+from trainops.base.keys import RUN_STATE, check_key
 from trainops.errors import InputError, did_you_mean
 from trainops.spec import reading
 from trainops.spec.document import Item, Pairs, Place, Text
-from trainops.spec.entries import Scope
+from trainops.spec.entries import Names
 from trainops.spec.model import Draw, Variable
 
 KEYS = ("shape", "dtype", "init", "key", "trainable")
@@ -15,7 +15,7 @@ NAMED_INITS = ("zeros", "ones", "glorot_uniform", "he_normal")
 _DRAWS = {"normal": "{normal: STDDEV}", "uniform": "{uniform: [LOW, HIGH]}"}
 
 
-def read_variable(name: str, item: Item, place: Place, above: Collection[str], feeds: Scope) -> Variable:
+def read_variable(name: str, item: Item, place: Place, above: Collection[str], feeds: Names) -> Variable:
     what = f"variable '{name}'"
     given = reading.mapping(reading.long_form(item, "init"), what, KEYS).pairs
     key = reading.text(given["key"], f"the key of {what}").lstrip("/") if "key" in given else name

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from trainops import dtypes
-from trainops.checkpoint import RUN_STATE, Checkpoint, Entry, open_checkpoint, probe_checkpoint
+from trainops.base import dtypes
+from trainops.base.dtypes import Array
+from trainops.base.keys import RUN_STATE
+from trainops.base.memory import require_memory
+from trainops.checkpoint import Checkpoint, TensorType, open_checkpoint, probe_checkpoint
 from trainops.checkpoint.contents import Contents
 from trainops.checkpoint.formats import write_contents
-from trainops.dtypes import Array
 from trainops.errors import InputError
-from trainops.memory import require_memory
 
 _MOST_MISMATCHES_SHOWN = 20
 
@@ -46,7 +47,7 @@ def average_checkpoints(sources: Sequence[str | Path], target: str | Path) -> Av
     return Average(Path(target), newest.path, newest.step, list(averaged), copied)
 
 
-def _model(checkpoint: Checkpoint) -> dict[str, Entry]:
+def _model(checkpoint: Checkpoint) -> dict[str, TensorType]:
     return {key: entry for key, entry in checkpoint.entries.items() if not key.startswith(RUN_STATE)}
 
 
@@ -72,7 +73,7 @@ def _require_same_tensors(checkpoints: Sequence[Checkpoint]) -> None:
 def _mean(checkpoints: Sequence[Checkpoint], key: str) -> Array:
     first, *others = checkpoints
     entry = first.entries[key]
-    wide = Entry(entry.shape, np.dtype(np.complex128 if entry.dtype.kind == "c" else np.float64))
+    wide = TensorType(entry.shape, np.dtype(np.complex128 if entry.dtype.kind == "c" else np.float64))
     require_memory(wide.nbytes + entry.nbytes, f"averaging '{key}'")
     values = first.read(key)
     total = values.astype(wide.dtype)

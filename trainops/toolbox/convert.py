@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from trainops import dtypes
-from trainops.checkpoint import RUN_STATE, Checkpoint, Entry, check_key, open_checkpoint, probe_checkpoint
+from trainops.base import dtypes
+from trainops.base.dtypes import Array, DType
+from trainops.base.keys import RUN_STATE, check_key
+from trainops.checkpoint import Checkpoint, TensorType, open_checkpoint, probe_checkpoint
 from trainops.checkpoint.contents import Contents
 from trainops.checkpoint.formats import write_contents
-from trainops.dtypes import Array, DType
 from trainops.errors import InputError, did_you_mean, log
 from trainops.toolbox.renaming import renamed_keys
 
@@ -22,8 +23,8 @@ class Change:
 
     old_key: str
     new_key: str
-    old: Entry
-    new: Entry
+    old: TensorType
+    new: TensorType
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,11 @@ def _matching(keys: Collection[str], globs: Iterable[str]) -> set[str]:
     return chosen
 
 
-def _retyped(entry: Entry, float_type: DType | None) -> Entry:
+def _retyped(entry: TensorType, float_type: DType | None) -> TensorType:
     return (
-        Entry(entry.shape, float_type) if float_type is not None and dtypes.is_float(entry.dtype) else entry
+        TensorType(entry.shape, float_type)
+        if float_type is not None and dtypes.is_float(entry.dtype)
+        else entry
     )
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from trainops.checkpoint import Checkpoint, Entry, open_checkpoint
+from trainops.base.dtypes import Array
+from trainops.checkpoint import Checkpoint, TensorType, open_checkpoint
 from trainops.checkpoint.base import split_into_blocks
-from trainops.dtypes import Array
 from trainops.errors import InputError
 
 
@@ -16,8 +16,8 @@ class Difference:
     """One key that is not the same in both. `a` or `b` is None where the key is missing."""
 
     key: str
-    a: Entry | None
-    b: Entry | None
+    a: TensorType | None
+    b: TensorType | None
     # The largest |a - b| between numbers, and the first place where it is reached.
     largest: float = 0
     index: tuple[int, ...] = ()

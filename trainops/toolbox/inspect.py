@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from trainops import dtypes
+from trainops.base import dtypes
+from trainops.base.dtypes import Array
 from trainops.checkpoint import Checkpoint, DamagedCheckpoint, open_checkpoint
-from trainops.dtypes import Array
 from trainops.errors import InputError
 
 

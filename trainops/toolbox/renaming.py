@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from trainops.checkpoint import RUN_STATE
+from trainops.base.keys import RUN_STATE
 from trainops.errors import InputError, did_you_mean
 
 _ACCUMULATORS = RUN_STATE + "accumulators/"

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from trainops.dtypes import INT64, is_float
+from trainops.base.dtypes import INT64, is_float
+from trainops.compiler.graph.alerts import alert, keep
+from trainops.compiler.graph.builder import Graph
+from trainops.compiler.graph.contraction import reduce
+from trainops.compiler.graph.control import compact
+from trainops.compiler.graph.elementwise import literal
+from trainops.compiler.graph.nodes import Guard, Site, State, Tensor
+from trainops.compiler.graph.primitives import Update
+from trainops.compiler.graph.rows import SparseRows
+from trainops.compiler.scalar.algebra import equal, is_finite, is_nan
 from trainops.errors import InputError, NonFiniteError, did_you_mean
-from trainops.graph.alerts import alert, keep
-from trainops.graph.builder import Graph
-from trainops.graph.contraction import reduce
-from trainops.graph.control import compact
-from trainops.graph.elementwise import literal
-from trainops.graph.nodes import Guard, Site, State, Tensor
-from trainops.graph.primitives import Update
-from trainops.graph.rows import SparseRows
-from trainops.ops import Op
-from trainops.ops.accumulation import increment
 from trainops.ops.indexing import Index, subscript
+from trainops.ops.registry import Op
 from trainops.ops.values import (
     Outputs,
     Value,
@@ -30,7 +30,7 @@ from trainops.ops.values import (
     to_condition,
     to_tensor,
 )
-from trainops.scalar.algebra import equal, is_finite, is_nan
+from trainops.optim.accumulation import increment
 from trainops.spec import syntax
 from trainops.spec.model import Entry
 

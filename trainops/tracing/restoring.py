@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterable, Sequence
 
-from trainops.checkpoint import RUN_STATE, Checkpoint, Entry
+from trainops.base.keys import RUN_STATE
+from trainops.checkpoint import Checkpoint, TensorType
+from trainops.compiler.graph.nodes import State
 from trainops.errors import InputError, did_you_mean
-from trainops.graph.nodes import State
 
 # Each hint searches every key.
 _MAX_HINTS = 20
@@ -41,10 +42,10 @@ def missing(checkpoint: Checkpoint, states: Sequence[State]) -> list[State]:
 
 
 def unfit(checkpoint: Checkpoint, states: Iterable[State]) -> list[State]:
-    def fits(state: State, stored: Entry) -> bool:
+    def fits(state: State, stored: TensorType) -> bool:
         if state.length and stored.shape and stored.shape[0] <= state.shape[0]:
             stored = stored._replace(shape=(state.shape[0], *stored.shape[1:]))
-        return stored == Entry(state.shape, state.dtype)
+        return stored == TensorType(state.shape, state.dtype)
 
     return [x for x in states if x.key in checkpoint.entries and not fits(x, checkpoint.entries[x.key])]
 
@@ -62,7 +63,7 @@ def mismatch_error(
         hint = did_you_mean(key, unused) if i < _MAX_HINTS and key not in checkpoint.entries else ""
         lines.append(f"  '{key}' is {instead.get(key, 'missing')}{hint}")
     for state in unfit(checkpoint, states):
-        wanted = Entry(state.shape, state.dtype)
+        wanted = TensorType(state.shape, state.dtype)
         lines.append(f"  '{state.key}' is {checkpoint.entries[state.key]}, not {wanted}")
     if absent:
         also = ", and give each a shape" if shapeless else ""

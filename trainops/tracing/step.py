@@ -3,16 +3,17 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
+from trainops.base.dtypes import INT64
 from trainops.checkpoint import Checkpoint
-from trainops.dtypes import INT64
+from trainops.compiler.graph.builder import Graph, current
+from trainops.compiler.graph.nodes import Site, State, Tensor
+from trainops.data.loaded import Data
 from trainops.errors import InputError
-from trainops.graph.builder import Graph, current
-from trainops.graph.nodes import Site, State, Tensor
 from trainops.ops.values import Outputs, Value, to_tensor
 from trainops.spec.model import Entry, Spec
 from trainops.spec.parser import BUILT_IN
-from trainops.tracing.data import Data
 from trainops.tracing.evaluator import Evaluator
+from trainops.tracing.feeds import feed_tensor
 from trainops.tracing.restoring import mismatch_error
 from trainops.tracing.variables import make_state
 
@@ -70,7 +71,7 @@ class TracedStep:
         for name, loaded in data.feeds.items():
             with self.graph.at(Site(loaded.feed.place, name)):
                 rows = self.rows if name in data.batched else None
-                value = loaded.tensor(rows, changes=name in data.changing)
+                value = feed_tensor(loaded, rows, changes=name in data.changing)
                 if name in self.request.needed:
                     # An infinity that the user wrote out is a mask, not an accident.
                     written = [value] if loaded.feed.plain and isinstance(value, Tensor) else []

@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from trainops.checkpoint import Entry as Stored
-from trainops.dtypes import BOOL, INT64, Array, DType, is_float, is_inexact
+from trainops.base.dtypes import BOOL, INT64, Array, DType, is_float, is_inexact
+from trainops.checkpoint import TensorType
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.builder import MAX_ELEMENTS, MAX_RANK, current
+from trainops.compiler.graph.nodes import State, Tensor, show
+from trainops.compiler.graph.random import Stream
 from trainops.errors import InputError
-from trainops.graph import layout
-from trainops.graph.builder import MAX_ELEMENTS, MAX_RANK, current
-from trainops.graph.nodes import State, Tensor, show
-from trainops.graph.random import Stream
 from trainops.ops.shapes import valid_shape
 from trainops.ops.values import CONVERTERS, Ints
 from trainops.spec.model import Draw, Variable
@@ -22,7 +22,7 @@ _TRUNCATED_DEVIATION = 0.87962566103423978
 
 
 def make_state(
-    variable: Variable, stored: Stored | None, evaluator: Evaluator, restoring: bool
+    variable: Variable, stored: TensorType | None, evaluator: Evaluator, restoring: bool
 ) -> State | None:
     """The variable's state, or None if only the checkpoint, which lacks it, could tell its shape."""
     init = variable.init
@@ -55,7 +55,7 @@ def _holds_kind(dtype: DType, other: DType) -> bool:
     return bool(np.can_cast(other, dtype)) or dtype.kind == "c" or (is_float(dtype) and other.kind != "c")
 
 
-def _dtype(variable: Variable, known: Stored | State | None) -> DType:
+def _dtype(variable: Variable, known: TensorType | State | None) -> DType:
     if variable.dtype is not None:
         return variable.dtype
     if known:

@@ -8,14 +8,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from trainops import dtypes
-from trainops.checkpoint.base import Checkpoint, DamagedCheckpoint, Entry, bytes_of
+from trainops.base import dtypes
+from trainops.base.dtypes import Array
+from trainops.base.files import require_file
+from trainops.base.memory import require_memory
+from trainops.checkpoint.base import Checkpoint, DamagedCheckpoint, TensorType, bytes_of
 from trainops.checkpoint.tf_bundle import messages
 from trainops.checkpoint.tf_bundle.table import masked_crc32c, read_table
-from trainops.dtypes import Array
 from trainops.errors import InputError, TrainopsError
-from trainops.files import require_file
-from trainops.memory import require_memory
 
 # The first byte of a slice's key, which sorts it before every name.
 _SLICE = b"\0"
@@ -55,7 +55,7 @@ class BundleCheckpoint(Checkpoint):
     def _list(self, key: str, record: Any) -> None:
         name = messages.dtype_name(record.dtype)
         if name in dtypes.NAMES:
-            self.entries[key] = Entry(tuple(dim.size for dim in record.shape.dim), dtypes.named(name))
+            self.entries[key] = TensorType(tuple(dim.size for dim in record.shape.dim), dtypes.named(name))
         else:
             self.others[key] = "text" if name == "string" else name
 

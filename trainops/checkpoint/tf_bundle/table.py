@@ -4,7 +4,7 @@ import io
 import struct
 from collections.abc import Iterator
 
-from trainops.dtypes import Array
+from trainops.base.dtypes import Array
 from trainops.errors import import_extra
 
 _FOOTER_BYTES = 48

@@ -1,0 +1,57 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from tests.compiler.engine.support import assert_same_bits, compute
+from tests.engines import ENGINES
+
+SHAPES = [
+    (1, 1, 2),
+    (5, 3, 7),
+    (6, 256, 16),
+    (7, 257, 17),
+    (13, 600, 130),
+    (64, 9, 300),
+    (701, 600, 3),
+    (401, 300, 13),
+    (3, 0, 4),
+    (0, 3, 4),
+]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("m", "k", "n"), SHAPES)
+def test_every_layout_gives_the_exact_product_of_whole_numbers(m, k, n, dtype, engine):
+    random = np.random.default_rng(m)
+    a, b = random.integers(-9, 9, (m, k)), random.integers(-9, 9, (k, n))
+    held = {"a": a, "b": b, "at": a.T, "bt": b.T, "a2": np.repeat(a[::-1], 2, 1), "b2": np.repeat(b, 3, 1)}
+    sides = ["a", "Transpose(at)", "a2[::-1, ::2]"], ["b", "Transpose(bt)", "b2[:, ::3]"]
+    products = [f"{left} @ {right}" for left, right in itertools.product(*sides)]
+    got = compute(products, engine, **{name: x.astype(dtype, order="C") for name, x in held.items()})
+    for text in products:
+        np.testing.assert_array_equal(got[text], a @ b, text)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_leading_axes_broadcast(engine):
+    random = np.random.default_rng(0)
+    a, b = random.integers(-9, 9, (3, 1, 7, 20)), random.integers(-9, 9, (4, 20, 18))
+    np.testing.assert_array_equal(
+        compute({"c": "a @ b"}, engine, a=np.float32(a), b=np.float32(b))["c"], a @ b
+    )
+
+
+def test_a_row_of_a_product_does_not_depend_on_the_other_rows():
+    random = np.random.default_rng(0)
+    a, b = random.standard_normal((100, 700), np.float32), random.standard_normal((700, 50), np.float32)
+    got = compute({"all": "a @ b", "some": "a[37:41] @ b"}, a=a, b=b)
+    assert_same_bits(got["some"], got["all"][37:41])
+
+
+def test_a_column_of_a_product_does_not_depend_on_the_other_columns():
+    random = np.random.default_rng(0)
+    a, b = random.standard_normal((800, 700), np.float32), random.standard_normal((700, 50), np.float32)
+    got = compute({"all": "a @ b", "few": "a @ b[:, 5:8]"}, a=a, b=b)
+    assert_same_bits(got["few"], got["all"][:, 5:8])

@@ -1,0 +1,1 @@
+"""What every other package needs: element types, files, memory, keys and signals."""

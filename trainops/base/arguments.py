@@ -1,0 +1,23 @@
+"""Checks on the paths and counts that commands and their Python forms are given."""
+
+import os
+from pathlib import Path
+from typing import TypeAlias
+
+from trainops.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+LAST_STEP = 1 << 62
+
+
+def as_path(path: PathLike | None, flag: str) -> Path | None:
+    """An empty name, which is what an unset shell variable leaves, is neither "none" nor "here"."""
+    if path == "":
+        raise InputError(f"{flag} is empty")
+    return None if path is None else Path(path)
+
+
+def check_count(flag: str, count: int, least: int) -> None:
+    if not least <= count <= LAST_STEP:
+        raise InputError(f"{flag} must be between {least} and 2**62, not {count}")

@@ -1,0 +1,25 @@
+"""The keys under which state is stored."""
+
+from trainops.errors import InputError
+
+# The start of the keys of everything in a run that is not a variable or a slot.
+RUN_STATE = "_trainops/"
+
+# HDF5 has no name that is both a dataset and a group, so `w` beside `w/Adam` is stored at `w/_value`.
+VALUE = "_value"
+
+
+def check_key(key: str) -> None:
+    """Refuse a key that would not come back from an HDF5 file as it went in."""
+    parts = key.split("/")
+    if "" in parts:
+        problem = "it is empty, or has a leading, trailing or doubled '/'"
+    elif "." in parts:
+        problem = "'.' is not a name"
+    elif VALUE in parts[1:]:
+        problem = f"'/{VALUE}' is reserved"
+    elif "\0" in key or key.encode(errors="replace").decode() != key:
+        problem = "it holds a NUL or is not valid Unicode"
+    else:
+        return
+    raise InputError(f"{key!r} cannot be a checkpoint key: {problem}")

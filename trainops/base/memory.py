@@ -1,0 +1,62 @@
+"""Allocating arrays, and refusing beforehand what this machine could not hold."""
+
+import itertools
+import math
+from pathlib import Path
+
+import numpy as np
+
+from trainops.base.dtypes import Array, DType
+from trainops.errors import InputError
+
+CACHE_LINE = 64
+_PAGE = 4096
+_page_offsets = itertools.count(0, 17 * CACHE_LINE)
+
+# Below this, asking the system costs more than the allocation.
+_ALWAYS_FITS = 64 << 20
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:.4g} TiB"
+
+
+def available_bytes() -> int:
+    """Free memory, or less where a container or a scheduler has set a limit."""
+    import psutil
+
+    return min(int(psutil.virtual_memory().available), *_cgroup_limits(), 1 << 62)
+
+
+def _cgroup_limits() -> list[int]:
+    membership = Path("/proc/self/cgroup")
+    if not membership.exists():
+        return []
+    own = Path(membership.read_text().splitlines()[-1].split(":", 2)[2])
+    files = (Path(f"/sys/fs/cgroup{group}/memory.max") for group in (own, *own.parents))
+    limits = (file.read_text().strip() for file in files if file.exists())
+    return [int(limit) for limit in limits if limit != "max"]
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
+    """An uninitialised array that starts on a cache line, so that vectors never straddle two.
+
+    Large ones start at different places in their pages. A loop over several at the same place makes
+    them fight for one set of the cache, which slowed Adam by half.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    unit, shift = (_PAGE, next(_page_offsets)) if size >= 16 * _PAGE else (CACHE_LINE, 0)
+    raw = np.empty(size + unit, np.uint8)
+    start = (shift - raw.ctypes.data) % unit
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def require_memory(count: int, what: str) -> None:
+    if count > _ALWAYS_FITS and count > (available := available_bytes()):
+        raise InputError(
+            f"{what} needs {format_bytes(count)} of memory, and {format_bytes(available)} is available"
+        )

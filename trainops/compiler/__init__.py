@@ -1,0 +1,1 @@
+"""From a graph of tensors to running code. It knows nothing of specs or files."""

@@ -1,0 +1,185 @@
+"""Choosing each instruction's kernel, its argument words, and how it is shared among threads."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trainops.base.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array
+from trainops.compiler.engine.host import HostMemory
+from trainops.compiler.engine.native import loops, products
+from trainops.compiler.engine.native import routines as compiled
+from trainops.compiler.engine.native.approximations import expanded
+from trainops.compiler.engine.native.jit import Source, target
+from trainops.compiler.engine.native.nests import Operand
+from trainops.compiler.graph import routines
+from trainops.compiler.plan.instructions import (
+    Access,
+    Call,
+    Count,
+    Length,
+    Loop,
+    Product,
+    Reduction,
+    Work,
+    most,
+)
+from trainops.compiler.scalar.formula import Formula
+
+UNSPLIT = 1 << 62
+
+# Below about this many scalar operations, or multiply-adds, a second thread costs more than it saves.
+_LOOP_GRAIN = 100_000
+_PRODUCT_GRAIN = 1_000_000
+_CHUNKS_PER_THREAD = 4
+_CACHED_BYTES = 1 << 19
+_STREAMED_BYTES = 1 << 24
+
+
+class Binding(NamedTuple):
+    """A kernel to run over 0 up to the number at the address `length`, `chunk` at a time."""
+
+    source: Source
+    args: list[int]
+    length: int
+    chunk: int = UNSPLIT
+
+
+class Binder:
+    def __init__(self, memory: HostMemory, threads: int) -> None:
+        self._memory, self._threads = memory, threads
+        self._kept: list[Array] = []
+
+    def keep(self, words: Sequence[int] | Array) -> int:
+        """The address of a copy of these words, which lives as long as the binder."""
+        self._kept.append(np.array(words, np.int64))
+        return int(self._kept[-1].ctypes.data)
+
+    def address(self, access: Access) -> int:
+        if access.buffer is None:
+            return access.offset
+        return int(self._memory.flat(access.buffer).ctypes.data) + access.offset * access.dtype.itemsize
+
+    def _length(self, length: Length) -> int:
+        return self.address(length.place) if isinstance(length, Count) else self.keep([length])
+
+    def bind(self, work: Work) -> Binding | None:
+        """None for work that is left to NumPy."""
+        match work:
+            case Loop() | Reduction() if _compiles(work.formula):
+                return self._nest(work)
+            case Product() if work.out.access.dtype in (FLOAT32, FLOAT64):
+                return self._product(work)
+            case Call():
+                return self._routine(work)
+        return None
+
+    def _nest(self, work: Loop | Reduction) -> Binding:
+        args: list[int] = []
+        operands: dict[Access, Operand] = {}
+        stores = work.stores if isinstance(work, Loop) else (work.store,)
+        for access in dict.fromkeys((*work.loads, *stores)):
+            operands[access] = _operand(access, len(args))
+            args += map(self.address, access.parts())
+        args += [self._length(length) for length in work.shape[1:] if isinstance(length, Count)]
+        # The first length is always given at run time, so the kernel does not name it.
+        lengths = tuple(n if i and isinstance(n, int) else None for i, n in enumerate(work.shape))
+        loads, outputs = (tuple(operands[access] for access in side) for side in (work.loads, stores))
+        if isinstance(work, Loop):
+            source = Source(
+                loops.write_loop, (lengths, work.formula, loads, outputs, work.ordered, work.accumulates)
+            )
+            splits = not work.ordered
+        else:
+            long = math.prod(most(work.shape[axis]) for axis in work.reduced) >= 1 << 31
+            source = Source(
+                loops.write_reduction, (lengths, work.kind, work.reduced, work.formula, loads, *outputs, long)
+            )
+            splits = work.reduced.start > 0
+        first = work.shape[0] if work.shape else 1
+        chunk = self._chunk(work) if splits and work.shape else UNSPLIT
+        return Binding(source, args, self._length(first), chunk)
+
+    def _chunk(self, work: Loop | Reduction) -> int:
+        rows, *inner = map(most, work.shape)
+        scattered = sum(bool(load.lookup) and _operand(load, 0).prefetch for load in work.loads)
+        cost = math.prod(inner) * (len(expanded(work.formula).terms) + 2) + 100 * scattered
+        chunks = min(rows * cost // _LOOP_GRAIN, self._threads * _CHUNKS_PER_THREAD)
+        if self._threads == 1 or chunks < 2:
+            return UNSPLIT
+        # Chunks of a flat loop end on whole vectors and cache lines.
+        unit = 1 if inner else 64
+        return -(-rows // (unit * max(self._threads, chunks - chunks % self._threads))) * unit
+
+    def _product(self, work: Product) -> Binding | None:
+        a, b, out = (region.access for region in work.regions())
+        *batch, m, n = work.out.shape
+        k, counts = work.a.shape[-1], [size for size in batch if isinstance(size, int)]
+        if len(counts) < len(batch):
+            return None
+        matrices = math.prod(counts)
+        positions = np.indices(counts, np.int64).reshape(len(counts), matrices).T
+        offsets = np.stack([positions @ np.array(each.strides[:-2], np.int64) for each in (a, b, out)], 1)
+        grains = matrices * most(m) * most(n) * most(k) // _PRODUCT_GRAIN
+        threads, width = min(self._threads, max(1, grains)), products.panel_width(out.dtype)
+        if grains and most(n) <= width // 2:  # Only a large product repays compiling a second kernel.
+            width //= 2
+        rows, columns = _blocks(most(m), most(n), width, -(-threads // matrices))
+        grid = -(-most(m) // rows), -(-most(n) // columns)
+        args = [
+            *map(self.address, (a, b, out)),
+            *map(self._length, (m, n, k)),
+            self.keep(offsets),
+            *(*a.strides[-2:], *b.strides[-2:], out.strides[-2]),
+            *(rows, columns, *grid),
+        ]
+        tasks = matrices * math.prod(grid)
+        chunk = max(1, tasks // (threads * _CHUNKS_PER_THREAD)) if threads > 1 else UNSPLIT
+        return Binding(Source(products.write_product, (out.dtype, width)), args, self.keep([tasks]), chunk)
+
+    def _routine(self, call: Call) -> Binding | None:
+        write = {
+            routines.distinct: compiled.write_distinct,
+            routines.enumerate_runs: compiled.write_enumerate_runs,
+        }
+        function, (first, shape) = call.routine.function, call.inputs[0]
+        if function not in write or first.dtype != INT64 or most(shape[0]) >= 1 << 30:
+            return None
+        args = [word for access, _ in call.inputs for word in (self.address(access), access.strides[0])]
+        args += [self.address(access) for access, _ in call.outputs]
+        if function is routines.distinct:
+            self._kept.append(np.empty(4 * most(shape[0]) + 2, np.int32))
+            args.append(int(self._kept[-1].ctypes.data))
+        return Binding(Source(write[function]), args, self._length(shape[0]))
+
+
+def _compiles(formula: Formula) -> bool:
+    return not any(
+        term.dtype.kind == "c" or (term.dtype == FLOAT16 and not target().converts_float16)
+        for term in formula.terms
+    )
+
+
+def _operand(access: Access, slot: int) -> Operand:
+    buffer, lookup = access.buffer, access.lookup
+    if lookup is None:
+        streams = buffer is not None and buffer.nbytes > _STREAMED_BYTES
+        return Operand(slot, access.dtype, access.strides, buffer is None, prefetch=streams)
+    far = buffer is not None and buffer.nbytes > _CACHED_BYTES
+    return Operand(
+        slot, access.dtype, access.strides, buffer is None, lookup.indices.strides, lookup.stride, far
+    )
+
+
+def _blocks(m: int, n: int, width: int, threads: int) -> tuple[int, int]:
+    """The rows and columns of a task, so that `threads` threads get equal shares.
+
+    Each task copies its own columns of b, so columns are split before rows while they stay wide.
+    """
+    panels = -(-n // width)
+    across = -(-panels // products.PANELS)
+    if across % threads and panels >= threads * products.PANELS // 2:
+        across += -across % threads
+    down = threads // math.gcd(across, threads)
+    return -(-m // (down * products.TILE_ROWS)) * products.TILE_ROWS, -(-panels // across) * width

@@ -1,0 +1,83 @@
+"""The only module that touches llvmlite: IR text in, addresses of machine code out."""
+
+import functools
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+
+from trainops.compiler.engine.native.assembly import Function
+
+# Enough to make registers of cells and share addresses. Kernels come already vectorised.
+_PASSES = ("sroa", "simplify_cfg")
+
+
+class Target(NamedTuple):
+    vector_bytes: int
+    registers: int
+    converts_float16: bool
+    pause: str
+
+
+class Source(NamedTuple):
+    """A function that `write(*settings)` gives. Equal sources are compiled once in a process."""
+
+    write: Callable[..., Function]
+    settings: tuple[Hashable, ...] = ()
+
+
+_compiled: dict[Source, int] = {}
+_lock = threading.Lock()
+
+
+@functools.cache
+def _features() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    try:
+        return llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot list them on every system; the CPU's name still implies them.
+        return llvm.FeatureMap()
+
+
+@functools.cache
+def target() -> Target:
+    features, triple = _features(), llvm.get_process_triple()
+    if triple.startswith("x86_64"):
+        width = 64 if features.get("avx512vl") else 32 if features.get("avx") else 16
+        return Target(width, 32 if width == 64 else 16, bool(features.get("f16c")), "llvm.x86.sse2.pause")
+    arm = triple.startswith(("aarch64", "arm64"))
+    return Target(16, 32 if arm else 16, arm, "llvm.donothing")
+
+
+def compile_all(sources: Iterable[Source]) -> dict[Source, int]:
+    """The address of each source's code. New ones go through LLVM together, which is quickest."""
+    wanted = list(dict.fromkeys(sources))
+    with _lock:
+        if new := [source for source in wanted if source not in _compiled]:
+            _compiled.update(
+                zip(new, _compile([source.write(*source.settings) for source in new]), strict=True)
+            )
+        return {source: _compiled[source] for source in wanted}
+
+
+def _compile(functions: list[Function]) -> list[int]:
+    declarations = sorted(set().union(*(function.declarations for function in functions)))
+    features = _features().flatten()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        llvm.get_host_cpu_name(), features, opt=1, jit=True
+    )
+    text = [function.text(f"kernel{i}") for i, function in enumerate(functions)]
+    module = llvm.parse_assembly("\n".join([*declarations, *text]))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    for name in _PASSES:
+        getattr(passes, f"add_{name}_pass")()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    engine = llvm.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    addresses = [engine.get_function_address(f"kernel{i}") for i in range(len(functions))]
+    engine.detach()  # Worker threads may be in this code when the interpreter exits, so it is never freed.
+    return addresses

@@ -1,0 +1,247 @@
+"""Scalar operations printed as vector instructions. A scalar is a vector of one lane."""
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trainops.base.dtypes import (
+    BOOL,
+    FLOAT32,
+    INT32,
+    INT64,
+    UINT32,
+    Array,
+    DType,
+    is_bfloat16,
+    is_float,
+    is_half,
+)
+from trainops.compiler.engine.native.assembly import Cell, Function, Word
+
+_FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
+_INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "and": "and", "or": "or", "xor": "xor", "shl": "shl"}
+_INTRINSIC = {
+    "abs": "fabs",
+    "sqrt": "sqrt",
+    "floor": "floor",
+    "ceil": "ceil",
+    "rint": "rint",
+    "fma": "fmuladd",
+}
+_FLOAT_RELATIONS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
+
+
+def register_type(dtype: DType) -> str:
+    """Half types live in registers as float32, and are rounded after each operation."""
+    if is_float(dtype):
+        return "double" if dtype.itemsize == 8 else "float"
+    return "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
+
+
+def memory_type(dtype: DType) -> str:
+    if is_half(dtype):
+        return "i16" if is_bfloat16(dtype) else "half"
+    return "i8" if dtype == BOOL else register_type(dtype)
+
+
+class Lanes(NamedTuple):
+    name: str
+    dtype: DType
+    width: int
+
+    @property
+    def kind(self) -> str:
+        return f"<{self.width} x {register_type(self.dtype)}>"
+
+    @property
+    def suffix(self) -> str:
+        """The part of an intrinsic's name that picks this type."""
+        element = register_type(self.dtype)
+        return f"v{self.width}{ {'float': 'f32', 'double': 'f64'}.get(element, element) }"
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+def constant(value: float | Array, dtype: DType, width: int) -> Lanes:
+    number = np.array(value, dtype)
+    text = f"0x{struct.pack('>d', float(number)).hex()}" if is_float(dtype) else int(number)
+    return Lanes(f"splat ({register_type(dtype)} {text})", dtype, width)
+
+
+def _mask(places: Sequence[int]) -> str:
+    return f"<{len(places)} x i32> <{', '.join(f'i32 {place}' for place in places)}>"
+
+
+class Printer:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+
+    def _new(self, instruction: str, dtype: DType, width: int) -> Lanes:
+        return Lanes(self.function.value(instruction), dtype, width)
+
+    def shuffle(self, x: Lanes, places: Sequence[int], other: Lanes | None = None) -> Lanes:
+        return self._new(f"shufflevector {x}, {other or x}, {_mask(places)}", x.dtype, len(places))
+
+    def splat(self, x: Lanes, width: int) -> Lanes:
+        return x if x.width == width else self.shuffle(x, [0] * width)
+
+    def pack(self, items: Sequence[Word], element: str) -> str:
+        packed = "poison"
+        for i, item in enumerate(items):
+            packed = self.function.value(
+                f"insertelement <{len(items)} x {element}> {packed}, {element} {item}, i32 {i}"
+            )
+        return packed
+
+    def unpack(self, typed: str, width: int) -> list[str]:
+        return [self.function.value(f"extractelement {typed}, i32 {i}") for i in range(width)]
+
+    def counter(self, first: Word, stride: int, width: int) -> Lanes:
+        start = self.splat(Lanes(self.pack([first], "i64"), INT64, 1), width)
+        steps = ", ".join(f"i64 {i * stride}" for i in range(width))
+        return self._new(f"add {start}, <{steps}>", INT64, width)
+
+    def decode(self, name: str, dtype: DType, width: int) -> Lanes:
+        """A vector as memory holds it, in registers."""
+        raw, lanes = f"<{width} x {memory_type(dtype)}> {name}", Lanes(name, dtype, width)
+        if dtype == BOOL:
+            return self._new(f"icmp ne {raw}, zeroinitializer", dtype, width)
+        if is_bfloat16(dtype):
+            bits = self._new(f"zext {raw} to <{width} x i32>", UINT32, width)
+            return self._new(f"bitcast {self._with('shl', bits, 16)} to {lanes.kind}", dtype, width)
+        return self._new(f"fpext {raw} to {lanes.kind}", dtype, width) if is_half(dtype) else lanes
+
+    def encode(self, x: Lanes) -> str:
+        """A vector as memory is to hold it, with its type. A half type rounds to nearest even."""
+        raw, value = f"<{x.width} x {memory_type(x.dtype)}>", self.function.value
+        if is_bfloat16(x.dtype):
+            bits = self.operate("bitcast", UINT32, [x])
+            bias = self._with("add", self._with("and", self._with("shr", bits, 16), 1), 0x7FFF)
+            rounded = self._with("shr", self.operate("add", UINT32, [bits, bias]), 16)
+            nan = self.operate("ne", BOOL, [x, x])
+            top = self.operate("where", UINT32, [nan, constant(0x7FC0, UINT32, x.width), rounded])
+            return f"{raw} {value(f'trunc {top} to {raw}')}"
+        if x.dtype == BOOL or is_half(x.dtype):
+            return f"{raw} {value(f'''{'zext' if x.dtype == BOOL else 'fptrunc'} {x} to {raw}''')}"
+        return str(x)
+
+    def _rounded(self, x: Lanes) -> Lanes:
+        return self.decode(self.encode(x).rpartition(" ")[2], x.dtype, x.width) if is_half(x.dtype) else x
+
+    def _with(self, op: str, x: Lanes, number: float, dtype: DType | None = None) -> Lanes:
+        return self.operate(op, dtype or x.dtype, [x, constant(number, x.dtype, x.width)])
+
+    def _intrinsic(self, name: str, args: Sequence[Lanes]) -> Lanes:
+        x = args[0]
+        result = self.function.call(x.kind, f"llvm.{name}.{x.suffix}", *((a.kind, a.name) for a in args))
+        return x._replace(name=result)
+
+    def operate(self, op: str, dtype: DType, args: Sequence[Lanes]) -> Lanes:
+        width = max(arg.width for arg in args)
+        args = [self.splat(arg, width) for arg in args]
+        x, result = args[0], Lanes("", dtype, width)
+        if op == "cast":
+            return self.cast(x, dtype)
+        if op == "bitcast":
+            return self._new(f"bitcast {x} to {result.kind}", dtype, width)
+        if op == "where":
+            return self._new(f"select {x}, {args[1]}, {args[2]}", dtype, width)
+        if op in _FLOAT_RELATIONS:
+            sign = "" if op in ("eq", "ne") else "s" if x.dtype.kind == "i" else "u"
+            test = f"fcmp {_FLOAT_RELATIONS[op]}" if is_float(x.dtype) else f"icmp {sign}{op}"
+            return self._new(f"{test} {x}, {args[1].name}", BOOL, width)
+        return self._on_floats(op, args) if is_float(dtype) else self._on_integers(op, args)
+
+    def _on_floats(self, op: str, args: Sequence[Lanes]) -> Lanes:
+        x, y = args[0], args[-1]
+        if op == "neg":
+            return self._new(f"fneg {x}", x.dtype, x.width)
+        if op in ("max", "min"):
+            beats = self.operate("lt", BOOL, [y, x] if op == "max" else [x, y])
+            chosen = self.operate("where", x.dtype, [beats, x, y])
+            return self.operate("where", x.dtype, [self.operate("ne", BOOL, [x, x]), x, chosen])
+        if op == "flush":
+            small = self._with("lt", self._intrinsic("fabs", [x]), float(np.finfo(x.dtype).tiny), BOOL)
+            return self.operate("where", x.dtype, [small, constant(0, x.dtype, x.width), x])
+        if op == "rsqrt":
+            root = self._intrinsic("sqrt", [x])
+            return self._on_floats("div", [constant(1, x.dtype, x.width), root])
+        if op in _FLOAT:
+            return self._rounded(self._new(f"{_FLOAT[op]} {x}, {y.name}", x.dtype, x.width))
+        if op in _INTRINSIC:
+            return self._rounded(self._intrinsic(_INTRINSIC[op], args))
+        element = register_type(x.dtype)
+        name = op if element == "double" else f"{op}f"
+        by_lane = zip(*(self.unpack(str(arg), x.width) for arg in args), strict=True)
+        results = [self.function.call(element, name, *((element, a) for a in lane)) for lane in by_lane]
+        return self._rounded(x._replace(name=self.pack(results, element)))
+
+    def _on_integers(self, op: str, args: Sequence[Lanes]) -> Lanes:
+        x, y, signed = args[0], args[-1], args[0].dtype.kind == "i"
+        zero, sign = constant(0, x.dtype, x.width), "s" if signed else "u"
+        if op == "neg":
+            return self.operate("sub", x.dtype, [zero, x])
+        if op == "not":
+            return self._new(f"xor {x}, splat ({register_type(x.dtype)} -1)", x.dtype, x.width)
+        if op == "abs":
+            return self._intrinsic("smax", [x, self.operate("neg", x.dtype, [x])]) if signed else x
+        if op in ("max", "min"):
+            return self._intrinsic(sign + op, args)
+        if op in ("div", "rem"):
+            return self._divide(op, x, y)
+        if op == "pow":
+            return self._power(x, self._with("max", y, 0))
+        name = f"{'a' if signed else 'l'}shr" if op == "shr" else _INTEGER[op]
+        return self._new(f"{name} {x}, {y.name}", x.dtype, x.width)
+
+    def _power(self, base: Lanes, exponent: Lanes) -> Lanes:
+        """By squaring, one turn for each bit of the exponent."""
+        dtype, one = base.dtype, constant(1, base.dtype, base.width)
+        cells = [Cell(self.function, x.kind, x.name) for x in (one, base, exponent)]
+        with self.function.loop(0, 8 * dtype.itemsize):
+            result, square, bits = (one._replace(name=cell.get()) for cell in cells)
+            odd = self.cast(self._with("and", bits, 1), BOOL)
+            cells[0].set(
+                self.operate("mul", dtype, [result, self.operate("where", dtype, [odd, square, one])]).name
+            )
+            cells[1].set(self.operate("mul", dtype, [square, square]).name)
+            cells[2].set(self._with("shr", bits, 1).name)
+        return one._replace(name=cells[0].get())
+
+    def _divide(self, op: str, x: Lanes, y: Lanes) -> Lanes:
+        """Division that cannot trap: not by zero, nor the lowest integer by -1."""
+        signed, by_zero = x.dtype.kind == "i", self._with("eq", y, 0, BOOL)
+        negates = self._with("eq", y, -1, BOOL) if signed else by_zero
+        one, zero = (constant(number, x.dtype, x.width) for number in (1, 0))
+        safe = self.operate("where", x.dtype, [self.operate("or", BOOL, [by_zero, negates]), one, y])
+        result = self._new(f"{'s' if signed else 'u'}{op} {x}, {safe.name}", x.dtype, x.width)
+        result = self.operate("where", x.dtype, [negates, self.operate("neg", x.dtype, [result]), result])
+        return self.operate("where", x.dtype, [by_zero, zero, result])
+
+    def cast(self, x: Lanes, dtype: DType) -> Lanes:
+        if x.dtype == dtype:
+            return x
+        if is_half(x.dtype):
+            return self.cast(x._replace(dtype=FLOAT32), dtype)
+        if is_half(dtype):
+            return self._rounded(self.cast(x, FLOAT32)._replace(dtype=dtype))
+        if dtype == BOOL:
+            return self._with("ne", x, 0, BOOL)
+        result = Lanes(x.name, dtype, x.width)
+        if is_float(x.dtype) and not is_float(dtype):
+            name = f"llvm.fpto{'s' if dtype.kind == 'i' else 'u'}i.sat.{result.suffix}.{x.suffix}"
+            return result._replace(name=self.function.call(result.kind, name, (x.kind, x.name)))
+        if is_float(x.dtype):
+            how = "fpext" if dtype.itemsize > x.dtype.itemsize else "fptrunc"
+        elif is_float(dtype):
+            x = self.cast(x, INT32) if x.dtype.itemsize < 4 else x
+            how = "sitofp" if x.dtype.kind == "i" else "uitofp"
+        elif result.kind == x.kind:
+            return result
+        else:
+            grows = x.dtype == BOOL or dtype.itemsize > x.dtype.itemsize
+            how = ("sext" if x.dtype.kind == "i" else "zext") if grows else "trunc"
+        return self._new(f"{how} {x} to {result.kind}", dtype, x.width)

@@ -1,0 +1,174 @@
+"""The graph under construction. Functions that add to it find it through `current()`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+import numpy as np
+
+from trainops.base.dtypes import BOOL, FLOAT32, INT64, Array, DType
+from trainops.compiler.graph import primitives as p
+from trainops.compiler.graph.folding import fold
+from trainops.compiler.graph.nodes import Extent, Guard, Node, Shape, Site, State, Tensor
+from trainops.errors import InputError
+
+MAX_RANK = 16
+MAX_ELEMENTS = 1 << 48
+
+TICK = "_trainops/tick/"
+
+_current: ContextVar["Graph"] = ContextVar("graph")
+
+
+def current() -> "Graph":
+    return _current.get()
+
+
+class Type(NamedTuple):
+    dtype: DType
+    shape: Shape
+    weak: bool = False
+
+
+class Rule(NamedTuple):
+    """A hand-written gradient: from that of a result to those of `inputs`."""
+
+    inputs: tuple[Tensor, ...]
+    backward: Callable[[Tensor], Sequence[Tensor | None]]
+
+
+class Graph:
+    """Nodes in program order, and the latest version of each state.
+
+    Unless `training`, ops that change state are skipped. `stored_dtype` tells the dtype that a key
+    has in the checkpoint being restored. `audits` inspect the state before the first step, and
+    `tallies` describe how far a counter moved after the last; both return a warning or None.
+    `watch` is shown the tensors inside an op that a search for the first NaN should name.
+    """
+
+    def __init__(
+        self,
+        float_dtype: DType = FLOAT32,
+        seed: int = 0,
+        *,
+        training: bool = True,
+        stored_dtype: Callable[[str], DType | None] = lambda key: None,
+    ) -> None:
+        self.float_dtype = float_dtype
+        self.seed = seed
+        self.training = training
+        self.stored_dtype = stored_dtype
+        self.nodes: list[Node] = []
+        self.effects: list[Node] = []
+        self.states: dict[str, State] = {}
+        self.versions: dict[State, list[Tensor]] = {}
+        self.rules: dict[Tensor, Rule] = {}
+        self.extents: dict[Tensor, Extent] = {}
+        self.warnings: dict[str, None] = {}
+        self.audits: list[Callable[[dict[str, Array]], str | None]] = []
+        self.tallies: dict[State, Callable[[int], str | None]] = {}
+        self.watch: Callable[[Tensor, str], None] = lambda tensor, what: None
+        self.memo: dict[object, object] = {}
+        self.site = Site()
+        self.guard: Guard = frozenset()
+        self._known: dict[object, Node] = {}
+        self.never = self.constant(np.array(False))
+
+    @contextmanager
+    def building(self) -> Iterator["Graph"]:
+        token = _current.set(self)
+        try:
+            with np.errstate(all="ignore"):
+                yield self
+        finally:
+            _current.reset(token)
+
+    @contextmanager
+    def at(self, site: Site) -> Iterator[None]:
+        outer, self.site = self.site, site
+        try:
+            yield
+        finally:
+            self.site = outer
+
+    @contextmanager
+    def under(self, guard: Guard) -> Iterator[None]:
+        outer, self.guard = self.guard, guard
+        try:
+            yield
+        finally:
+            self.guard = outer
+
+    def guard_where(self, condition: Tensor) -> Guard:
+        """The present guard, narrowed to the steps where `condition` has a value and is true."""
+        assert condition.dtype == BOOL and not condition.shape
+        guard = self.guard | condition.guard
+        if condition.value is None:
+            return guard | {condition}
+        return guard if condition.value else guard | {self.never}
+
+    def add(
+        self, primitive: p.Primitive, inputs: Sequence[Tensor], *types: Type, guard: Guard | None = None
+    ) -> Node:
+        """A node, or the equal one that exists. It is skipped whenever one of its inputs is."""
+        if guard is None:
+            guard = self.guard
+            for tensor in inputs:
+                if tensor.guard and tensor.guard is not guard:
+                    guard = guard | tensor.guard if guard else tensor.guard
+        key = (primitive, tuple(inputs), types, guard)
+        if node := self._known.get(key):
+            return node
+        node = Node(primitive, tuple(inputs), guard, self.site, len(self.nodes))
+        node.outputs = tuple(Tensor(node, *each, guard) for each in types)
+        for tensor in node.outputs:
+            if tensor.rank > MAX_RANK or tensor.size > MAX_ELEMENTS:
+                raise InputError(f"{tensor} is past the limit of {MAX_RANK} axes and 2**48 elements")
+        fold(node)
+        self.nodes.append(node)
+        self._known[key] = node
+        return node
+
+    def emit(self, primitive: p.Primitive, inputs: Sequence[Tensor], output: Type) -> Tensor:
+        return self.add(primitive, inputs, output).outputs[0]
+
+    def leaf(self, primitive: p.Primitive, output: Type) -> Tensor:
+        return self.add(primitive, (), output, guard=frozenset()).outputs[0]
+
+    def constant(self, value: Array, *, weak: bool = False) -> Tensor:
+        identity = value.tobytes() if value.size <= 64 else object()
+        tensor = self.leaf(p.Constant(identity), Type(value.dtype, value.shape, weak))
+        tensor.value = value
+        return tensor
+
+    def input(self, name: str, dtype: DType, shape: Shape, *, weak: bool = False) -> Tensor:
+        return self.leaf(p.Input(name), Type(dtype, shape, weak))
+
+    def tick(self, field: str, dtype: DType = INT64, shape: Shape = ()) -> Tensor:
+        """A field of the record that describes the step being run."""
+        return self.input(TICK + field, dtype, shape)
+
+    @property
+    def step(self) -> Tensor:
+        return self.tick("step")
+
+    def alias(self, x: Tensor, *after: Tensor, identity: object = None, guard: Guard | None = None) -> Tensor:
+        node = self.add(p.Alias(identity), (x, *after), Type(x.dtype, x.shape, x.weak), guard=guard)
+        return node.outputs[0]
+
+    def extent(self, bound: int, count: Tensor) -> Extent:
+        """The axis length that the int64 scalar `count` holds, which must lie in 0..bound."""
+        return self.extents.setdefault(count, Extent(bound, count))
+
+    def declare(self, state: State) -> State:
+        if (other := self.states.setdefault(state.key, state)) is not state:
+            raise InputError(f"the checkpoint key '{state.key}' is already that of '{other.name}'")
+        self.versions[state] = [self.leaf(p.Stored(state), Type(state.dtype, state.shape))]
+        return state
+
+    def read(self, state: State) -> Tensor:
+        return self.versions[state][-1]
+
+    def warn(self, message: str) -> None:
+        self.warnings[f"{self.site}: {message}"] = None

@@ -1,0 +1,126 @@
+"""Elementwise nodes, and the rules by which dtypes and shapes meet."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trainops.base.dtypes import BOOL, FLOAT64, INT32, INT64, DType, is_inexact, is_integer
+from trainops.compiler.graph import layout
+from trainops.compiler.graph import primitives as p
+from trainops.compiler.graph.builder import Type, current
+from trainops.compiler.graph.nodes import Tensor
+from trainops.compiler.scalar.algebra import COMPARISONS
+from trainops.errors import InputError
+
+_WIDENING = frozenset({"add", "sub", "mul", "div", "rem", "pow", "neg", "abs"})
+_ON_INTEGERS = _WIDENING | COMPARISONS | {"max", "min", "where", "and", "or", "xor", "not", "shr"}
+_NOT_ON_COMPLEX = frozenset({"abs", "lt", "le", "max", "min", "rem", "floor", "ceil", "rint", "erf", "atan2"})
+
+
+def literal(value: object) -> Tensor:
+    """A number or nested list, held at full width until it meets a dtype."""
+    array = np.array(value)
+    if array.dtype.kind not in "bifc":
+        raise InputError("a whole number must lie between -2**63 and 2**63 - 1")
+    return current().constant(array, weak=array.dtype != BOOL)
+
+
+def scalar(value: float, dtype: DType) -> Tensor:
+    return current().constant(np.array(value, dtype))
+
+
+def full_like(x: Tensor, value: float) -> Tensor:
+    return layout.broadcast(current().constant(np.array(value, x.dtype), weak=x.weak), x.shape)
+
+
+def as_tensor(x: Tensor | float) -> Tensor:
+    return x if isinstance(x, Tensor) else literal(x)
+
+
+def cast(x: Tensor, dtype: DType, *, weak: bool = False) -> Tensor:
+    if x.dtype != dtype:
+        return current().emit(p.Map("cast"), [x], Type(dtype, x.shape, weak))
+    return x if x.weak == weak else current().emit(p.Alias(), [x], Type(dtype, x.shape, weak))
+
+
+def common_type(tensors: Sequence[Tensor], *, inexact: bool = False) -> tuple[DType, bool]:
+    """The dtype in which tensors meet, and whether the result is still weak."""
+    floats = {x.dtype for x in tensors if is_inexact(x.dtype) and not x.weak}
+    if len(floats) > 1:
+        first, second = sorted(dtype.name for dtype in floats)[:2]
+        raise InputError(
+            f"{first} meets {second}: convert one with Cast(x, {first}), or give both the same 'dtype'"
+        )
+    weak_floats = {x.dtype for x in tensors if is_inexact(x.dtype) and x.weak}
+    if any(dtype.kind == "c" for dtype in weak_floats):
+        return np.result_type(*(floats or weak_floats), np.complex64), not floats
+    if floats:
+        return floats.pop(), False
+    if inexact or weak_floats:
+        weak = all(x.weak or not x.shape for x in tensors)
+        return (FLOAT64 if weak else current().float_dtype), weak
+    strong = {x.dtype for x in tensors if not x.weak}
+    if all(x.dtype == BOOL for x in tensors):
+        return BOOL, False
+    if strong <= {BOOL}:
+        return INT64, not strong
+    dtype = np.result_type(*strong)
+    fits = is_integer(dtype) and all(_fits(x, dtype) for x in tensors if x.weak)
+    return (dtype if fits else INT64), False
+
+
+def _fits(x: Tensor, dtype: DType) -> bool:
+    while x.value is None and isinstance(x.node.primitive, p.Alias | p.View | p.Reshape):
+        x = x.node.inputs[0]
+    if x.value is None:
+        return False
+    limits = np.iinfo(dtype)
+    return limits.min <= int(x.value.min(initial=0)) and int(x.value.max(initial=0)) <= limits.max
+
+
+def promote(*operands: Tensor | float, inexact: bool = False) -> list[Tensor]:
+    tensors = [as_tensor(x) for x in operands]
+    dtype, weak = common_type(tensors, inexact=inexact)
+    return [cast(x, dtype, weak=weak) for x in tensors]
+
+
+def as_float(x: Tensor) -> Tensor:
+    return promote(x, inexact=True)[0]
+
+
+def widened(x: Tensor) -> Tensor:
+    """Booleans and short integers do arithmetic as int32, so that `pixels - 128` cannot wrap."""
+    return cast(x, INT32) if x.dtype.kind in "biu" and x.dtype.itemsize < 4 else x
+
+
+def meet(x: Tensor, dtype: DType, what: str) -> Tensor:
+    """`x` in the dtype of the variable that it is for, where that loses nothing unasked."""
+    if is_inexact(dtype):
+        lossless = not is_inexact(x.dtype) or (x.weak and (x.dtype.kind != "c" or dtype.kind == "c"))
+    elif x.value is not None and (x.weak or not is_inexact(x.dtype)):
+        lossless = np.array_equal(x.value.real.astype(dtype), x.value)
+    else:
+        lossless = not is_inexact(x.dtype) and dtype != BOOL
+    if lossless or x.dtype == dtype:
+        return cast(x, dtype)
+    advice = f"use Cast(x, {dtype.name})"
+    if is_inexact(x.dtype) and not is_inexact(dtype):
+        advice = f"declare a float dtype in its place or, to drop the fractions, {advice}"
+    raise InputError(f"{what} is {x.dtype.name} where {dtype.name} is needed: {advice}")
+
+
+def elementwise(op: str, *operands: Tensor | float) -> Tensor:
+    conditions = [as_tensor(operands[0])] if op == "where" else []
+    values = promote(*operands[len(conditions) :], inexact=op not in _ON_INTEGERS)
+    if op in _WIDENING:
+        values = [widened(x) for x in values]
+    dtype, weak = values[0].dtype, values[0].weak
+    if dtype.kind == "c" and op in _NOT_ON_COMPLEX:
+        raise InputError(f"'{op}' is not defined on complex numbers")
+    shape, inputs = layout.align(*conditions, *values)
+    if conditions and not conditions[0].shape and conditions[0].value is not None:
+        chosen = inputs[1 if conditions[0].value else 2]
+        if not any(x.guard for x in inputs):
+            return layout.broadcast(chosen, shape)
+    output = Type(BOOL, shape) if op in COMPARISONS else Type(dtype, shape, weak)
+    return current().emit(p.Map(op), inputs, output)

@@ -1,0 +1,76 @@
+"""Random tensors as pure functions of the seed, the step, the entry's name and the element's place."""
+
+import math
+
+import xxhash
+
+from trainops.base.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType, exact_integers
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.builder import current
+from trainops.compiler.graph.elementwise import scalar
+from trainops.compiler.graph.nodes import Shape, Tensor
+from trainops.compiler.scalar.algebra import log, sqrt, where
+from trainops.errors import InputError
+
+_TRUNCATION_TRIES = 8  # All eight fall outside two standard deviations once in 5e10 draws.
+
+
+def _mix64(x: Tensor) -> Tensor:
+    """The SplitMix64 finaliser."""
+    x = (x ^ (x >> 30)) * scalar(0xBF58476D1CE4E5B9, UINT64)
+    x = (x ^ (x >> 27)) * scalar(0x94D049BB133111EB, UINT64)
+    return x ^ (x >> 31)
+
+
+def _mix32(x: Tensor) -> Tensor:
+    """The `lowbias32` hash: 32-bit products vectorise where 64-bit ones do not."""
+    x = (x ^ (x >> 16)) * 0x7FEB352D
+    x = (x ^ (x >> 15)) * 0x846CA68B
+    return x ^ (x >> 16)
+
+
+class Stream:
+    """The draws of one random call. A `fixed` stream is the same at every step."""
+
+    def __init__(self, *, fixed: bool = False, salt: tuple[int, ...] = ()) -> None:
+        graph = current()
+        place = graph.memo.get(("draws", graph.site.entry), 0)
+        assert isinstance(place, int)
+        graph.memo["draws", graph.site.entry] = place + 1
+        name = repr((graph.seed, graph.site.entry, place, *(salt if any(salt) else ())))
+        self._key = scalar(xxhash.xxh3_64_intdigest(name.encode()), UINT64)
+        if not fixed:
+            self._key = _mix64(self._key + graph.step.cast(UINT64))
+
+    def _bits(self, shape: Shape) -> Tensor:
+        self._key = _mix64(self._key + scalar(0x9E3779B97F4A7C15, UINT64))
+        place = layout.iota(*shape)
+        if place.size > 1 << 32:
+            raise InputError("a random tensor can have at most 2**32 elements")
+        return _mix32(_mix32(place.cast(UINT32) + self._key.cast(UINT32)) ^ (self._key >> 32).cast(UINT32))
+
+    def integers(self, shape: Shape, bits: int) -> Tensor:
+        """Uniform in 0..2**bits-1, for 1 to 31 or 33 to 63 bits."""
+        if bits < 32:
+            return (self._bits(shape) >> 32 - bits).cast(INT32)
+        return self.integers(shape, bits - 32).cast(INT64) * (1 << 32) + self._bits(shape).cast(INT64)
+
+    def uniform(self, shape: Shape, dtype: DType) -> Tensor:
+        """Uniform in [0, 1)."""
+        steps = exact_integers(dtype)
+        return self.integers(shape, steps.bit_length() - 1).cast(dtype) * (1 / steps)
+
+    def normal(self, shape: Shape, dtype: DType) -> Tensor:
+        wide = FLOAT64 if dtype == FLOAT64 else FLOAT32
+        radius = sqrt(-2 * log(1 - self.uniform(shape, wide)))
+        angle = self.uniform(shape, wide) * (2 * math.pi)
+        return (radius * angle.apply("cos", angle)).cast(dtype)
+
+    def truncated_normal(self, shape: Shape, dtype: DType) -> Tensor:
+        """Normal, drawn again wherever it lies more than two standard deviations out."""
+        value: Tensor | float = 0
+        for _ in range(_TRUNCATION_TRIES):
+            draw = self.normal(shape, dtype)
+            value = where(abs(draw) < 2, draw, value)
+        assert isinstance(value, Tensor)
+        return value

@@ -1,0 +1,152 @@
+"""Which nodes run at all, and which are computed inside the loop of the node that uses them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from trainops.compiler.graph import primitives as p
+from trainops.compiler.graph.nodes import Guard, Node, Shape, Tensor
+from trainops.compiler.plan.strides import overlapping_axes
+
+# Compile time grows faster than a kernel's length.
+_MAX_FUSED = 96
+
+
+def resolved(x: Tensor) -> Tensor:
+    while x.value is None and isinstance(x.node.primitive, p.Alias):
+        x = x.node.inputs[0]
+    return x
+
+
+def prune(effects: Iterable[Node]) -> list[Node]:
+    """The nodes that the effects need: inputs first, then in program order. Constants need none."""
+    live: set[Node] = set()
+    pending = list(effects)
+    while pending:
+        node = pending.pop()
+        if node not in live:
+            live.add(node)
+            pending.extend(x.node for x in node.dependencies() if x.value is None)
+    return sorted(live, key=lambda node: (not isinstance(node.primitive, p.Input), node.position))
+
+
+def demands(nodes: list[Node], effects: Iterable[Node]) -> dict[Node, Guard]:
+    """For each node, the input flags without which nothing uses it, such as that a step is recorded.
+
+    Checks run regardless, so that what is recorded never decides whether a run fails.
+    """
+    alerts = (node for node in nodes if isinstance(node.primitive, p.Alert))
+    found: dict[Node, Guard] = dict.fromkeys((*effects, *alerts), frozenset())
+    for node in reversed(nodes):
+        flags = found[node] | {x for x in node.guard if isinstance(x.node.primitive, p.Input)}
+        for x in node.dependencies():
+            found[x.node] = found.get(x.node, flags) & flags
+    return found
+
+
+def loop_shape(node: Node) -> Shape:
+    """The positions that the loop of a node runs over."""
+    match node.primitive:
+        case p.Update(_, states, indexed_axes) as update:
+            rows = node.inputs[-1].shape if indexed_axes else ()
+            shapes = (x.shape for x in update.operands(node.inputs) if x.shape)
+            return next(shapes, (*rows, *states[0].shape[indexed_axes:]))
+        case p.Reduce() | p.Spread() | p.SegmentSum() | p.Alert():
+            return node.inputs[0].shape
+    return node.outputs[0].shape
+
+
+def _streamed(node: Node) -> tuple[Tensor, ...]:
+    """The inputs that a node reads once at each position of its loop, and so can compute there."""
+    match node.primitive:
+        case p.Map() | p.Reduce():
+            return node.inputs
+        case p.Update() as update:
+            return update.operands(node.inputs)
+        case p.SegmentSum() | p.Alert():
+            return node.inputs[:1]
+        case p.Spread(view) if not overlapping_axes(view, node.inputs[0].shape):
+            return node.inputs
+    return ()
+
+
+def _is_complex(node: Node) -> bool:
+    return any(x.dtype.kind == "c" for x in (*node.inputs, *node.outputs))
+
+
+@dataclass
+class Fusion:
+    """`inlined` nodes have no buffer. `last_read` is the last position to need a tensor's memory.
+
+    `copied` views are small parts of a state that outlive its update, and get memory of their own.
+    """
+
+    inlined: set[Node] = field(default_factory=set)
+    copied: set[Node] = field(default_factory=set)
+    last_read: dict[Tensor, int] = field(default_factory=dict)
+
+
+def fuse(nodes: list[Node]) -> Fusion:
+    versions = _versions_seen(nodes)
+    overwritten = {
+        version: node.position
+        for node in nodes
+        if isinstance(node.primitive, p.Update)
+        for version in node.inputs[: len(node.outputs)]
+    }
+    fusion, sizes = Fusion(), Counter[Node]()
+    # The one loop that can compute a tensor in place, or None once it is needed anywhere else.
+    wanted_by: dict[Tensor, Node | None] = {}
+
+    def can_join(node: Node, root: Node) -> bool:
+        shape, gathers = node.outputs[0].shape, isinstance(node.primitive, p.Gather)
+        # Moving a read past an update of what it reads would cost a copy of the whole variable.
+        limits = [overwritten[v] for x in node.inputs if (v := versions.get(x)) in overwritten]
+        return (
+            (shape == loop_shape(root) or not (shape or gathers))
+            and node.guard <= root.guard
+            and sizes[root] < _MAX_FUSED
+            and all(root.position + gathers <= limit for limit in limits)
+            # Compiled engines leave complex loops to NumPy, which must not get real work with them.
+            and _is_complex(node) == _is_complex(root)
+        )
+
+    def read(x: Tensor, position: int) -> None:
+        fusion.last_read[x] = max(fusion.last_read.get(x, 0), position)
+
+    for node in reversed(nodes):
+        if (version := versions.get(view := node.outputs[0])) is not None and version is not view:
+            until = fusion.last_read.get(view, 0)
+            outlives = node.position < overwritten.get(version, -1) <= until
+            if outlives and view.size < node.inputs[0].size:
+                fusion.copied.add(node)
+            else:
+                read(node.inputs[0], until)
+        if isinstance(node.primitive, p.Alias):
+            continue
+        root = node
+        if isinstance(node.primitive, p.Map | p.Gather):
+            user = wanted_by.get(node.outputs[0])
+            if user and can_join(node, user):
+                root = user
+                sizes[root] += 1
+                fusion.inlined.add(node)
+        streamed = Counter(_streamed(node))
+        for x in node.dependencies():
+            streamed[x] -= 1
+            source = resolved(x)
+            alone = streamed[x] >= 0 and wanted_by.get(source, root) is root
+            wanted_by[source] = root if alone else None
+            read(x, root.position)
+    return fusion
+
+
+def _versions_seen(nodes: list[Node]) -> dict[Tensor, Tensor]:
+    """For each tensor that is a state or a view of one, that version of the state."""
+    versions: dict[Tensor, Tensor] = {}
+    for node in nodes:
+        if isinstance(node.primitive, p.Stored | p.Update):
+            versions.update(zip(node.outputs, node.outputs, strict=True))
+        elif isinstance(node.primitive, p.Alias | p.View | p.Reshape) and node.inputs[0] in versions:
+            versions[node.outputs[0]] = versions[node.inputs[0]]
+    return versions

@@ -1,0 +1,164 @@
+"""What an engine has to run: five kinds of instruction over strided memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from trainops.base.dtypes import INT64, Array, DType
+from trainops.compiler.graph import primitives as p
+from trainops.compiler.graph.nodes import Site
+from trainops.compiler.scalar.formula import Formula
+
+
+@dataclass(eq=False)
+class Buffer:
+    """`size` elements: the runner's array called `name`, the constant `data`, or else scratch."""
+
+    dtype: DType
+    size: int
+    name: str | None = None
+    data: Array | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+class Lookup(NamedTuple):
+    """Adds `stride` times an int64 read from memory to an address. It is known to be in range."""
+
+    indices: "Access"
+    stride: int
+
+
+class Access(NamedTuple):
+    """The element at `offset + sum(position * stride)`. Without a buffer, that number itself."""
+
+    buffer: Buffer | None
+    offset: int = 0
+    strides: tuple[int, ...] = ()
+    lookup: Lookup | None = None
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype if self.buffer else INT64
+
+    def parts(self) -> tuple["Access", ...]:
+        return (self, self.lookup.indices) if self.lookup else (self,)
+
+
+class Count(NamedTuple):
+    """A length of at most `bound`, which is read from memory in each step."""
+
+    bound: int
+    place: Access
+
+
+Length: TypeAlias = int | Count
+
+
+def most(length: Length) -> int:
+    return length.bound if isinstance(length, Count) else length
+
+
+class Region(NamedTuple):
+    access: Access
+    shape: tuple[Length, ...]
+
+
+@dataclass(eq=False)
+class Loop:
+    """At each position of `shape`, compute `formula` from `loads`, then write `stores`.
+
+    If `ordered`, rows along the first axis may land on one another, and must go in turn. If it
+    `accumulates`, results are added to what the stores hold.
+    """
+
+    shape: tuple[Length, ...]
+    formula: Formula
+    loads: tuple[Access, ...]
+    stores: tuple[Access, ...]
+    ordered: bool = False
+    accumulates: bool = False
+
+    def regions(self) -> list[Region]:
+        return [Region(access, self.shape) for access in (*self.loads, *self.stores)]
+
+
+@dataclass(eq=False)
+class Reduction:
+    """Reduce `formula` over the axes `reduced`, which at most one kept axis follows."""
+
+    shape: tuple[Length, ...]
+    kind: str
+    reduced: range
+    formula: Formula
+    loads: tuple[Access, ...]
+    store: Access
+
+    def regions(self) -> list[Region]:
+        return [Region(access, self.shape) for access in (*self.loads, self.store)]
+
+
+@dataclass(eq=False)
+class Product:
+    """out = a @ b over equal leading axes. Rows of `out` are contiguous."""
+
+    a: Region
+    b: Region
+    out: Region
+
+    def regions(self) -> list[Region]:
+        return [self.a, self.b, self.out]
+
+
+@dataclass(eq=False)
+class Call:
+    routine: p.Routine
+    inputs: tuple[Region, ...]
+    outputs: tuple[Region, ...]
+
+    def regions(self) -> list[Region]:
+        return [*self.inputs, *self.outputs]
+
+
+@dataclass(eq=False)
+class Report:
+    """Raise or warn. Its condition is the last of its instruction's guard."""
+
+    alert: p.Alert
+    details: tuple[Region, ...]
+
+    def regions(self) -> list[Region]:
+        return list(self.details)
+
+
+Work: TypeAlias = Loop | Reduction | Product | Call | Report
+
+
+@dataclass(eq=False)
+class Instruction:
+    """Work that runs in the steps where every boolean of `guard` is true."""
+
+    work: Work
+    guard: tuple[Access, ...]
+    site: Site
+    changes_state: bool = False
+
+    def buffers(self) -> Iterator[Buffer]:
+        accesses = list(self.guard)
+        for access, shape in self.work.regions():
+            accesses += [*access.parts(), *(length.place for length in shape if isinstance(length, Count))]
+        return (access.buffer for access in accesses if access.buffer)
+
+
+@dataclass
+class Plan:
+    """Instructions in order, and where their scratch buffers lie in an arena of `arena_bytes`.
+
+    Scratch that has no offset there is a scalar, which must start as zero and have memory of its own.
+    """
+
+    instructions: list[Instruction]
+    offsets: dict[Buffer, int] = field(default_factory=dict)
+    arena_bytes: int = 0

@@ -1,0 +1,91 @@
+"""Where each tensor's elements are found, and the formula of a loop over such tensors."""
+
+import numpy as np
+
+from trainops.base.dtypes import is_inexact
+from trainops.compiler.graph import primitives as p
+from trainops.compiler.graph.nodes import Extent, Node, Shape, Tensor, bounds
+from trainops.compiler.plan.fusion import resolved
+from trainops.compiler.plan.instructions import Access, Buffer, Count, Length, Lookup
+from trainops.compiler.plan.strides import contiguous, stretched
+from trainops.compiler.scalar.formula import Scalar, Tracer
+
+
+class Locations:
+    def __init__(self) -> None:
+        self._places: dict[Tensor, Access] = {}
+        self._moved: dict[Buffer | None, Buffer] = {}
+
+    def of(self, x: Tensor) -> Access:
+        x = resolved(x)
+        if x not in self._places:
+            assert x.value is not None, x.node
+            self.allocate(x, Buffer(x.dtype, x.size, data=np.ascontiguousarray(x.value)))
+        place = self._places[x]
+        return place._replace(buffer=self._moved.get(place.buffer, place.buffer))
+
+    def set(self, x: Tensor, place: Access) -> None:
+        self._places[x] = place
+
+    def allocate(self, x: Tensor, buffer: Buffer | None = None) -> Access:
+        self._places[x] = dense(x, buffer)
+        return self._places[x]
+
+    def move(self, old: Access, new: Access) -> None:
+        """From now on, read every view of `old` from its copy `new`."""
+        assert new.buffer
+        self._moved[old.buffer] = new.buffer
+
+    def lengths(self, shape: Shape) -> tuple[Length, ...]:
+        return tuple(
+            Count(dim.bound, self.of(dim.count)) if isinstance(dim, Extent) else dim for dim in shape
+        )
+
+    def rows(self, table: Access, indices: Tensor, axes: int = 1) -> Access:
+        """The rows of `table` at `indices`, which count through its first `axes` axes."""
+        row, stride = table.strides[axes:], table.strides[axes - 1]
+        place = self.of(indices)
+        if place.buffer is None:  # Indices that count need no lookup.
+            steps = (step * stride for step in place.strides)
+            return Access(table.buffer, table.offset + place.offset * stride, (*steps, *row))
+        walk = place._replace(strides=(*place.strides, *[0] * len(row)))
+        return Access(table.buffer, table.offset, (*[0] * indices.rank, *row), Lookup(walk, stride))
+
+
+def dense(x: Tensor, buffer: Buffer | None = None) -> Access:
+    return Access(buffer or Buffer(x.dtype, x.size), 0, contiguous(bounds(x.shape)))
+
+
+class Kernel:
+    """Collects the formula and loads that compute tensors at each position of a loop."""
+
+    def __init__(self, shape: Shape, locations: Locations, inlined: set[Node]) -> None:
+        self.shape = shape
+        self.tracer = Tracer()
+        self.loads: dict[Access, Scalar] = {}
+        self._locations = locations
+        self._inlined = inlined
+        self._values: dict[Tensor, Scalar] = {}
+
+    def load(self, access: Access) -> Scalar:
+        if access not in self.loads:
+            self.loads[access] = self.tracer.input(len(self.loads), access.dtype)
+        return self.loads[access]
+
+    def compute(self, node: Node) -> Scalar:
+        if isinstance(node.primitive, p.Map):
+            return self.tracer.term(node.primitive.op, node.outputs[0].dtype, [*map(self.value, node.inputs)])
+        table, indices = node.inputs
+        return self.load(self._locations.rows(self._locations.of(table), indices))
+
+    def value(self, x: Tensor) -> Scalar:
+        x = resolved(x)
+        if x not in self._values:
+            if x.node in self._inlined:
+                self._values[x] = self.compute(x.node)
+            elif x.value is not None and not x.shape and not is_inexact(x.dtype):
+                # Float constants are loaded instead, so that a sweep over them reuses its kernels.
+                self._values[x] = self.tracer.constant(x.value, x.dtype)
+            else:
+                self._values[x] = self.load(stretched(self._locations.of(x), x.shape, len(self.shape)))
+        return self._values[x]

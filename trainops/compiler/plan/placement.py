@@ -1,0 +1,35 @@
+"""Sharing one arena among scratch buffers whose lives do not overlap."""
+
+from collections import defaultdict
+
+from trainops.base.memory import CACHE_LINE
+from trainops.compiler.plan.instructions import Buffer, Instruction, Plan
+
+
+def place(instructions: list[Instruction]) -> Plan:
+    # Scalars stay out: a guard or a length may be read in a step that skipped writing it.
+    used = [
+        list(dict.fromkeys(b for b in each.buffers() if b.name is None and b.data is None and b.size > 1))
+        for each in instructions
+    ]
+    last_use = {buffer: position for position, buffers in enumerate(used) for buffer in buffers}
+    plan = Plan(instructions)
+    # The most recently freed block is taken first, because it is likeliest to be in the cache.
+    free: dict[int, list[int]] = defaultdict(list)
+    for position, buffers in enumerate(used):
+        for buffer in buffers:
+            if buffer in plan.offsets:
+                continue
+            if blocks := free[_rounded(buffer)]:
+                plan.offsets[buffer] = blocks.pop()
+            else:
+                plan.offsets[buffer] = plan.arena_bytes
+                plan.arena_bytes += _rounded(buffer)
+        for buffer in buffers:
+            if last_use[buffer] == position:
+                free[_rounded(buffer)].append(plan.offsets[buffer])
+    return plan
+
+
+def _rounded(buffer: Buffer) -> int:
+    return -(-buffer.nbytes // CACHE_LINE) * CACHE_LINE

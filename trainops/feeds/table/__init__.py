@@ -1,5 +1,0 @@
-"""Tables as people save them: lines -> rows (`rows`, `dialect`) -> a `Table` (`layout`) -> arrays."""
-
-from trainops.feeds.table.read import read_table
-
-__all__ = ["read_table"]

@@ -1,0 +1,1 @@
+"""Other tools' models, turned into specs and back."""

@@ -1,0 +1,1 @@
+"""A batch job around a session: its loop, records, saves and signals."""

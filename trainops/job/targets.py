@@ -1,0 +1,107 @@
+"""Where a job writes: claimed and probed before step 1, and written in the order that loses nothing."""
+
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from trainops.base.files import probe_writable
+from trainops.checkpoint import (
+    Checkpoint,
+    CheckpointDirectory,
+    TensorType,
+    open_checkpoint,
+    probe_checkpoint,
+    save_checkpoint,
+)
+from trainops.checkpoint.claim import claim_file
+from trainops.errors import InputError
+from trainops.records import Writer, open_records, open_tensorboard
+from trainops.session.overwrites import same_file
+from trainops.session.session import Session
+
+# A step has two states to save: during its validation, and after it.
+_Moment: TypeAlias = tuple[int, bool]
+
+
+@dataclass
+class Places:
+    """The flags that say where to write. Without `out`, records go to stdout."""
+
+    save: Path | None = None
+    checkpoint_dir: Path | None = None
+    keep: int | None = None
+    out: Path | None = None
+    tensorboard: Path | None = None
+
+
+class Targets:
+    """One job's hold on its places, until `resources` closes. `resumed` is what its directory had."""
+
+    def __init__(self, places: Places, resources: ExitStack) -> None:
+        self._places, self._resources = places, resources
+        self.file = places.save
+        self.directory: CheckpointDirectory | None = None
+        self.resumed: Checkpoint | None = None
+        self.writers: list[Writer] = []
+        self._start: _Moment | None = None
+        self._in_directory: _Moment | None = None
+        if places.checkpoint_dir:  # First, as the other files may be inside it.
+            self.directory = resources.enter_context(CheckpointDirectory(places.checkpoint_dir, places.keep))
+        if self.file:
+            probe_writable(self.file)
+            resources.enter_context(claim_file(self.file))
+        if self.directory and (newest := self.directory.newest()):
+            self.resumed = resources.enter_context(newest)
+
+    def open(self, session: Session) -> None:
+        """Refuse now a save that would fail later, and start the records."""
+        store, places, enter = session.store, self._places, self._resources.enter_context
+        entries = {key: TensorType(array.shape, array.dtype) for key, array in store.saved().items()}
+        next_in_directory = self.directory.file_of(store.step + 1) if self.directory else None
+        for target in filter(None, [self.file, next_in_directory]):
+            probe_checkpoint(target, entries, store.checkpoint)
+        self._start = _moment(session)
+        self._in_directory = self._start if self.resumed else None
+        after = store.step - session.is_validating if self.resumed else None
+        if places.tensorboard:
+            self.writers.append(
+                enter(open_tensorboard(places.tensorboard, session.fields, resume_after=after))
+            )
+        self.writers.append(enter(open_records(places.out, session.fields, resume_after=after)))
+        if self.directory and self.resumed:  # A kill may have come between the last save and its pruning.
+            self.directory.prune(self.resumed.path)
+
+    def file_is_current(self, session: Session) -> bool:
+        """Whether the file of `--save` holds the very state that the job started from."""
+        start = session.store.checkpoint
+        if not (self.file and start and (self.resumed or same_file(self.file, start.path))):
+            return False
+        with suppress(InputError), open_checkpoint(self.file) as saved:
+            return (saved.step, saved.notes) == (start.step, start.notes)
+        return False
+
+    def save(self, session: Session, *, to_file: bool) -> list[Path]:
+        """Records first, so no checkpoint is ahead of them; the directory last, as it marks the job done."""
+        now = _moment(session)
+        file = self.file if to_file else None
+        directory = self.directory if now != self._in_directory else None
+        if not (file or directory):
+            return []
+        snapshot, saved = session.snapshot(), []
+        if directory or now != self._start:
+            for writer in self.writers:
+                writer.sync()
+        try:
+            if file:
+                save_checkpoint(file, **snapshot)
+                saved.append(file)
+        finally:
+            if directory:
+                saved.append(directory.save(**snapshot))
+                self._in_directory = now
+        return saved
+
+
+def _moment(session: Session) -> _Moment:
+    return session.store.step, session.is_validating

@@ -1,0 +1,1 @@
+"""The ops that only graphs imported from TensorFlow need."""

@@ -1,0 +1,1 @@
+"""Update rules, the Apply ops, accumulators and `Minimize`."""

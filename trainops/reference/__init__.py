@@ -1,6 +1,0 @@
-"""What the registry of ops says about itself: help text, the reference page and an editor schema."""
-
-from trainops.reference.pages import describe_ops
-from trainops.reference.schema import spec_schema
-
-__all__ = ["describe_ops", "spec_schema"]

@@ -1,0 +1,170 @@
+"""What one batch of all the rows would give, worked out a batch at a time.
+
+Each pass over the data gathers the sums and rows that the next can use; most specs need one.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from trainops.base.dtypes import Array
+from trainops.base.memory import aligned_empty, require_memory
+from trainops.compiler.engine import StepFailure, load_program
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.builder import Graph
+from trainops.compiler.graph.control import update
+from trainops.compiler.graph.nodes import Node, State, Tensor, bounds
+from trainops.compiler.graph.partition import Part, Partition, Share
+from trainops.compiler.graph.primitives import Stored
+from trainops.compiler.plan import make_plan
+from trainops.compiler.plan.fusion import prune
+from trainops.compiler.scalar.reference import identity
+from trainops.compiler.ticks import tick_type
+from trainops.data.loaded import Data
+from trainops.session.store import Store, state_bytes
+from trainops.session.tapes import Tapes, field_of
+from trainops.spec.model import Entry, Spec
+from trainops.tracing.step import Request, TracedStep, any_rows
+
+_SLICE_SECONDS = 0.05
+_TICKS_AT_ONCE = 1 << 16
+
+
+class _NeedsOneBatch(Exception):
+    """Parts whose lengths depend on the data cannot be gathered across batches."""
+
+
+class _Passes:
+    """The graph of one batch of `size` rows: the updates of each pass, and then the outputs."""
+
+    def __init__(self, whole: TracedStep, total: int, size: int) -> None:
+        assert whole.rows is not None
+        self.graph = graph = Graph(whole.graph.float_dtype)
+        self.effects: list[list[Node]] = []
+        self._total = total
+        wanted = list(whole.outputs.values())
+        needed = [
+            x.node for output in wanted for x in (output, *output.guard, *output.counts()) if x.value is None
+        ]
+        with graph.building():
+            first = graph.tick("first")
+            share = Share(total, size, first, layout.iota(size) + first, self._combine, wide=True)
+            results = Partition(prune(needed), whole.rows, share).finish(wanted)
+        self.outputs = dict(zip(whole.outputs, results, strict=True))
+
+    def _combine(self, parts: Sequence[Part]) -> list[Tensor]:
+        graph, wholes = self.graph, []
+        for kind, x, shape in parts:
+            if any(not isinstance(dim, int) for dim in shape):
+                raise _NeedsOneBatch
+            start = 0 if kind == "rows" else identity(kind, x.dtype)
+            key = f"_trainops/gathered/{len(graph.states)}"
+            state = graph.declare(State(key, x.dtype, bounds(shape), start, transient=True))
+            wholes.append(graph.read(state))
+            if kind == "rows":
+                places = layout.iota(x.shape[0]) + graph.tick("first") * (state.shape[0] // self._total)
+                update([state], lambda _, new: [new], [x], indices=places, distinct=True)
+            else:
+                update([state], lambda old, new, kind=kind: [old.apply(kind, old, new)], [x])
+        self.effects.append(graph.effects)
+        graph.effects = []
+        return wholes
+
+
+class Inference:
+    def __init__(self, spec: Spec, outputs: Mapping[str, Entry], store: Store) -> None:
+        needed = spec.closure(name for entry in outputs.values() for name in entry.uses)
+        self._data = data = Data(spec, needed)
+        self._store = store
+        request = Request(spec, data, store.checkpoint, needed, outputs, training=False)
+        self._size = spec.batch.size if spec.batch else 0
+        self._batches: list[_Passes] = []
+        whole = TracedStep(request, data.rows, any_rows)
+        if data.rows and data.rows > self._size:
+            try:
+                self._batches = [
+                    _Passes(whole, data.rows, size) for size in (self._size, data.rows % self._size) if size
+                ]
+            except _NeedsOneBatch:
+                self._batches = []
+        if data.rows and not self._batches:
+            whole = TracedStep(request, data.rows, layout.iota)
+        self.states = list(whole.graph.states.values())
+        self.fields = [field_of(name, [x]) for name, x in whole.outputs.items()]
+        self.row_wise = self._row_wise(spec, outputs, whole)
+        self._plan(self._batches[0] if self._batches else whole)
+
+    def _plan(self, last: "_Passes | TracedStep") -> None:
+        self._gathered = list(last.graph.states.values()) if self._batches else []
+        # Gathered rows are the result as they stand; a tape would hold them a second time.
+        self._direct = {
+            name: source.state
+            for name, x in last.outputs.items()
+            if not x.guard
+            and isinstance(source := x.unaliased().node.primitive, Stored)
+            and source.state in self._gathered
+        }
+        self._tapes = Tapes([field for field in self.fields if field.name not in self._direct], 1)
+        self._tapes.attach([last.outputs], [last.graph])
+        rounds = zip(*(batch.effects for batch in self._batches), strict=True)
+        self._plans = [make_plan(effects) for each in rounds for effects in each] + [
+            make_plan(last.graph.effects)
+        ]
+        arena = max(plan.arena_bytes for plan in self._plans)
+        self.scratch_bytes = arena + self._tapes.nbytes + state_bytes(self._gathered)
+
+    def _row_wise(self, spec: Spec, outputs: Mapping[str, Entry], whole: TracedStep) -> set[str]:
+        """Outputs that have as many rows as the data, and are computed from it."""
+        data = self._data
+        names = data.batched or [name for name, x in data.feeds.items() if getattr(x.data, "ndim", 2)]
+        found: dict[str, int] = {}
+        for name, x in whole.outputs.items():
+            lengths = {
+                len(data.feeds[feed].data) for feed in spec.closure(outputs[name].uses) if feed in names
+            }
+            if x.shape and isinstance(x.shape[0], int) and x.shape[0] in lengths:
+                found[name] = x.shape[0]
+        return {name for name, length in found.items() if length == max(found.values())}
+
+    def bind(self, engine: str, threads: int | None) -> None:
+        self._store.adopt(self.states, 0)
+        require_memory(self.scratch_bytes, "infer")
+        self._own = {state.key: aligned_empty(state.shape, state.dtype) for state in self._gathered}
+        arrays = {**self._store.arrays, **self._data.arrays(), **self._tapes.allocate(), **self._own}
+        self._program = load_program(engine, self._plans, arrays, tick_type(), threads)
+
+    def run(self) -> dict[str, Array]:
+        """The outputs that have a value, for the store as it is now."""
+        for _ in self.slices():
+            pass
+        return self.results()
+
+    def slices(self) -> Iterator[bool]:
+        """Does the work, pausing with True whenever a slice of time has run out."""
+        for state in self._gathered:
+            self._own[state.key][...] = state.initial
+        self._program.upload([*self._store.arrays, *self._own, *self._tapes.arrays])
+        rows, size = self._data.rows or 0, self._size
+        for plan in range(0, len(self._plans) - 1, len(self._batches) or 1):
+            for start in range(0, rows, size * _TICKS_AT_ONCE):
+                firsts = np.arange(start, min(rows, start + size * _TICKS_AT_ONCE), size)
+                yield from self._run(plan + (firsts + size > rows), firsts)
+                if len(firsts) == _TICKS_AT_ONCE:
+                    yield True
+        yield from self._run(np.array([len(self._plans) - 1]), np.zeros(1))
+
+    def results(self) -> dict[str, Array]:
+        self._program.download([*self._own, *self._tapes.arrays])
+        values = {name: column.values[0] for name, column in self._tapes.columns(np.zeros(1, int)).items()}
+        values |= {name: self._own[state.key] for name, state in self._direct.items()}
+        return {field.name: np.asarray(values[field.name]) for field in self.fields if field.name in values}
+
+    def _run(self, plans: Array, firsts: Array) -> Iterator[bool]:
+        ticks = np.zeros(len(plans), tick_type())
+        ticks["plan"], ticks["first"] = plans, firsts
+        ticks["step"], ticks["recorded"] = self._store.step, True
+        try:
+            while len(ticks := ticks[self._program.run(ticks, _SLICE_SECONDS) :]):
+                yield True
+        except StepFailure as failure:
+            raise failure.error from None

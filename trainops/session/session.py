@@ -1,0 +1,183 @@
+"""A spec with its state: stepping, validating, and what a checkpoint of it holds."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any, Literal
+
+import numpy as np
+
+from trainops.base.dtypes import Array
+from trainops.checkpoint import Checkpoint
+from trainops.data.loaded import Data
+from trainops.errors import InputError, NonFiniteError, RunError, log
+from trainops.records import Block, Field
+from trainops.session.nans import until_first_nan
+from trainops.session.stepper import TrainingSteps
+from trainops.session.store import Store, listing
+from trainops.session.team import Team
+from trainops.session.validation import Validator
+from trainops.spec.model import Spec
+from trainops.tracing.step import Request
+
+_LISTED_WARNINGS = 20
+_HELD_RECORD = "held_record"
+
+NanPolicy = Literal["stop", "trace", "allow"]
+
+
+class Session:
+    """Planning happens here, and nothing is allocated until `start`.
+
+    Every state-changing op runs, unless `only_fetched`: then just those that the outputs need.
+    After a failure `error` is set, and `is_whole` says whether the state is still that of a step.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        checkpoint: Checkpoint | None,
+        *,
+        init_missing: bool = False,
+        nan: NanPolicy = "stop",
+        only_fetched: bool = False,
+        changing: Collection[str] = (),
+        needs_rows: bool = False,
+        store: Store | None = None,
+        team: Team | None = None,
+    ) -> None:
+        if nan not in ("stop", "trace", "allow"):
+            raise InputError(f"nan must be 'stop', 'trace' or 'allow', not '{nan}'")
+        self.spec, self._nan, self.team = spec, nan, team or Team()
+        self.store = store or Store(checkpoint, spec.seed, init_missing=init_missing)
+        self.error: Exception | None = None
+        self.is_whole = True
+        self._only_fetched = only_fetched
+        roots = [*spec.variables, *(name for entry in spec.outputs.values() for name in entry.uses)]
+        if not only_fetched:
+            roots += [name for name, entry in spec.ops.items() if entry.stateful]
+        needed = spec.closure(roots)
+        if needs_rows and spec.batch and not needed.intersection(spec.batch.feeds):
+            needed.add(spec.batch.feeds[0])
+        data = Data(spec, needed, changing)
+        everything = not only_fetched and nan != "trace"
+        self.stepper = TrainingSteps(
+            Request(spec, data, checkpoint, needed, spec.outputs, True, everything, nan == "trace"), self.team
+        )
+        self.fields: list[Field] = list(self.stepper.tapes.fields)
+        self.validator: Validator | None = None
+        self._period = spec.validation.every if spec.validation and not only_fetched else None
+        if spec.validation and self._period and self.team.leads:
+            self.validator = Validator(spec, spec.validation, self.store, self.fields)
+            self.fields += self.validator.fields
+
+    def start(self, engine: str, threads: int | None) -> None:
+        store, stepper = self.store, self.stepper
+        stepper.bind(store, engine, threads)
+        if self.validator:
+            self.validator.inference.bind(engine, threads)
+        if stepper.order and store.checkpoint and self.team.leads:
+            stepper.order.resume(store.checkpoint.step, store.checkpoint.notes)
+        self._first_step = store.step
+        if not self._only_fetched and (unused := store.unused()):
+            log.info("the spec does not use these, and saves will carry them along: %s", listing(unused))
+        for warning in filter(None, (audit(store.arrays) for audit in stepper.steps[0].graph.audits)):
+            log.warning("%s", warning)
+
+    def advance(self, last: int, *, every: int = 1, pause_at: int | None = None) -> Block:
+        """Work for a moment towards step `last`, but not past `pause_at`. Returns the finished records."""
+        if self.error and not self.is_whole:
+            raise RunError(f"this run cannot go on after its failure: {self.error}")
+        if self.validator and self.is_validating:
+            return self._until_nan(self._validate(self.validator))
+        step = self.store.step
+        period = self._period or last + 1
+        end = min(last, pause_at or last, step - step % period + period)
+
+        def is_recorded(steps: Array) -> Array:
+            return np.asarray(
+                (steps % min(every, last + 1) == 0) | (steps % min(period, last + 1) == 0) | (steps == last)
+            )
+
+        self.error, self.is_whole = RunError("a step was interrupted"), False
+        block, failure = self.stepper.advance(end - step, is_recorded)
+        self.error, self.is_whole = None, True
+        if failure:
+            self._fail(failure.error, whole=failure.whole and not isinstance(failure.error, NonFiniteError))
+        block = self._until_nan(block)
+        if self.validator and not self.error and self.store.step % period == 0:
+            self.stepper.program.download(self.store.arrays)
+            self.validator.begin(block.last())
+            return block.until(self.store.step - 1)
+        return block
+
+    @property
+    def is_validating(self) -> bool:
+        """Whether the last step's record still waits for its validation."""
+        return self.validator is not None and self.validator.held is not None
+
+    def resume_validation(self, checkpoint: Checkpoint) -> None:
+        if self.validator and (note := checkpoint.notes.get(_HELD_RECORD)):
+            self.validator.resume(note)
+
+    def _fail(self, error: Exception, *, whole: bool) -> None:
+        self.error, self.is_whole = error, whole
+
+    def _validate(self, validator: Validator) -> Block:
+        try:
+            return validator.advance()
+        except RunError as error:
+            # Saving now would let a rerun skip the validation that failed.
+            self._fail(RunError(f"while validating: {error}"), whole=False)
+            return validator.release()
+
+    def _until_nan(self, block: Block) -> Block:
+        if self._nan == "allow":
+            return block
+        block, names = until_first_nan(block)
+        if names:
+            self._fail(self._not_finite(block.steps[-1], f"NaN in the output {listing(names)}"), whole=False)
+        return block
+
+    def _not_finite(self, step: int, what: str) -> NonFiniteError:
+        hint = " To find the op that made it, rerun with --nan trace." * (self._nan == "stop")
+        return NonFiniteError(f"step {step}: {what}; this state is not saved.{hint}")
+
+    def snapshot(self) -> dict[str, Any]:
+        """The arguments of a save. Refuses state that is not that of a whole, finite step."""
+        if not self.is_whole:
+            raise RunError(f"the state is not saved after this failure: {self.error}")
+        store = self.store
+        self.stepper.program.download(store.arrays)
+        if self._nan != "allow" and (spoilt := store.spoilt()):
+            raise self._not_finite(store.step, f"NaN or infinity in {listing(spoilt)}")
+        notes = {
+            **store.notes(),
+            "spec": json.dumps(self.spec.settings, ensure_ascii=True),
+            _HELD_RECORD: self.validator.note() if self.validator else None,
+        }
+        if self.stepper.order:
+            notes["position"] = self.stepper.order.note()
+        return {"tensors": store.saved(), "step": store.step, "notes": notes, "carry": store.checkpoint}
+
+    def report_tallies(self) -> None:
+        """Warn of stale gradients, and of ops that never ran."""
+        tallies = self.stepper.steps[0].graph.tallies
+        self.stepper.program.download(state.key for state in tallies)
+        if self.store.step == self._first_step:
+            return
+        counts = ((describe, int(self.store.arrays[state.key])) for state, describe in tallies.items())
+        warnings = [warning for describe, count in counts if (warning := describe(count))]
+        for warning in warnings[:_LISTED_WARNINGS]:
+            log.warning("%s", warning)
+        if len(warnings) > _LISTED_WARNINGS:
+            log.warning("and %d more like these", len(warnings) - _LISTED_WARNINGS)
+
+    def profile(self) -> dict[str, float]:
+        """Seconds spent on each entry of the spec since `start_timing`, the longest first."""
+        seconds: dict[str, float] = defaultdict(float)
+        for plan, timings in zip(self.stepper.plans, self.stepper.program.timings(), strict=True):
+            for instruction, spent in zip(plan.instructions, timings, strict=True):
+                site = instruction.site
+                seconds[f"{site.entry or 'batch'}{' (gradient)' * site.backward}"] += spent
+        return dict(sorted(seconds.items(), key=lambda item: -item[1]))

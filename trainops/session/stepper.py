@@ -1,0 +1,127 @@
+"""Training steps of one spec on one set of data: traced, planned, bound to a store, and run."""
+
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from trainops.base.dtypes import Array
+from trainops.compiler.engine import StepFailure, load_program
+from trainops.compiler.graph import layout
+from trainops.compiler.graph.nodes import Tensor
+from trainops.compiler.plan import make_plan
+from trainops.compiler.ticks import tick_type
+from trainops.errors import InputError, log
+from trainops.records import Block
+from trainops.session.order import Order
+from trainops.session.store import Store
+from trainops.session.tapes import Tapes, field_of
+from trainops.session.team import Team
+from trainops.tracing.step import Request, TracedStep, any_rows
+
+# One call into the engine ends after this long, so that signals and the progress bar are served.
+_SLICE_SECONDS = 0.05
+_MOST_STEPS = 4096
+_TICK_BYTES = 2 << 20
+
+
+class Advance(NamedTuple):
+    """The records of the steps that ran, and the failure that ended them, if one did."""
+
+    block: Block
+    failure: StepFailure | None
+
+
+class TrainingSteps:
+    def __init__(self, request: Request, team: Team | None = None) -> None:
+        spec, data = request.spec, request.data
+        self.request, self._team = request, team or Team()
+        self.order = Order(spec.batch, data, spec.seed) if spec.batch and data.rows else None
+        self._tick = tick_type(self.order.shuffled_rows if self.order else 0)
+        self._most = max(1, min(_MOST_STEPS, _TICK_BYTES // self._tick.itemsize))
+        self._stride = self._most
+        self.steps = self._trace()
+        others = self._with_other_batch()
+        outputs = [step.outputs for step in self.steps]
+        fields = [
+            field_of(name, [each[name] for each in outputs], others.get(name, ())) for name in outputs[0]
+        ]
+        self.tapes = Tapes(fields, self._most)
+        self.states = list(self.steps[0].graph.states.values())
+        self._check_states_agree()
+        self.tapes.attach(outputs, [step.graph for step in self.steps])
+        number_rows = self.order.number_rows if self.order else layout.iota
+        self.plans = [make_plan(self._team.own_part(step, number_rows)) for step in self.steps]
+        self.scratch_bytes = max(plan.arena_bytes for plan in self.plans) + self.tapes.nbytes
+        for warning in {text: None for step in self.steps for text in step.graph.warnings}:
+            log.warning("%s", warning)
+
+    def _trace(self) -> list[TracedStep]:
+        if self.order is None:
+            return [TracedStep(self.request, None, layout.iota)]
+        full, *short = self.order.sizes
+        number_rows = self.order.number_rows if self._team.size == 1 else any_rows
+        steps = [TracedStep(self.request, full, number_rows)]
+        try:
+            return steps + [TracedStep(self.request, size, number_rows) for size in short]
+        except InputError as error:
+            raise InputError(f"{error}\n{self._about_short_batch()}") from None
+
+    def _about_short_batch(self) -> str:
+        assert self.order
+        return (
+            f"  This is for each epoch's last batch, of {self.order.sizes[-1]} rows. Let the spec work "
+            "for any number of rows (-1 in a Reshape), or set 'drop_remainder: true' in 'batch'."
+        )
+
+    def _check_states_agree(self) -> None:
+        short = self.steps[-1].graph.states
+        for state in self.states:
+            if (other := short.get(state.key)) is None or (other.shape, other.dtype) != (
+                state.shape,
+                state.dtype,
+            ):
+                raise InputError(
+                    f"the shape of '{state.name}' depends on the batch.\n{self._about_short_batch()}"
+                )
+
+    def _with_other_batch(self) -> dict[str, list[Tensor]]:
+        """Outputs for one more row, so that they are stored alike whether or not a batch is short."""
+        batch, outputs = self.request.spec.batch, self.steps[0].outputs
+        if self.order and batch and not batch.drop_remainder and any(x.rank for x in outputs.values()):
+            with contextlib.suppress(InputError):
+                other = TracedStep(self.request, self.order.size + 1, any_rows)
+                return {name: [x] for name, x in other.outputs.items()}
+        return {}
+
+    def bind(self, store: Store, engine: str, threads: int | None) -> None:
+        self._store = store
+        store.adopt(self.states, self.scratch_bytes)
+        arrays = {**store.arrays, **self.request.data.arrays(), **self.tapes.allocate()}
+        self.program = load_program(engine, self.plans, arrays, self._tick, threads)
+
+    def advance(self, most: int, is_recorded: Callable[[Array], Array]) -> Advance:
+        """Run between one and `most` steps."""
+        store = self._store
+        steps = np.arange(store.step + 1, store.step + 1 + min(most, self._stride))
+        recorded = is_recorded(steps)
+        slots = np.cumsum(recorded) - 1
+        count = int(np.searchsorted(slots, self.tapes.capacity))
+        ticks = np.zeros(count, self._tick)
+        ticks["step"], ticks["recorded"], ticks["slot"] = steps[:count], recorded[:count], slots[:count]
+        if self.order:
+            self.order.fill(ticks)
+        failure = None
+        try:
+            done = self._team.run(self.program, ticks, _SLICE_SECONDS)
+        except StepFailure as error:
+            done, failure = error.completed, error
+        # Slow steps leave ticks unused, so fewer are prepared for them.
+        self._stride = min(self._most, 2 * done + 1 if done < count else 2 * self._stride)
+        store.step += done
+        self.program.download(self.tapes.arrays)
+        kept = steps[:done][recorded[:done]]
+        block = Block(kept, self.tapes.columns(kept))
+        self.program.upload(self.tapes.arrays)
+        return Advance(block, failure)

@@ -1,0 +1,134 @@
+"""The arrays that steps update: restored or initialised once, checked, and handed to a save."""
+
+import json
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from trainops.base.dtypes import Array
+from trainops.base.memory import aligned_empty, require_memory
+from trainops.checkpoint import Checkpoint, TensorType
+from trainops.compiler.engine import load_program
+from trainops.compiler.graph.builder import Graph
+from trainops.compiler.graph.control import assign
+from trainops.compiler.graph.nodes import Site, State
+from trainops.compiler.plan import make_plan
+from trainops.compiler.ticks import tick_type
+from trainops.errors import log
+from trainops.session.nans import all_finite, became_non_finite
+from trainops.tracing import restoring
+
+_LISTED = 8
+
+
+def state_bytes(states: Iterable[State]) -> int:
+    """State with a `length` is left out: memory that it never fills is never committed."""
+    return sum(math.prod(state.shape) * state.dtype.itemsize for state in states if not state.length)
+
+
+class Store:
+    def __init__(self, checkpoint: Checkpoint | None, seed: int, *, init_missing: bool = False) -> None:
+        self.checkpoint = checkpoint
+        self.step = checkpoint.step if checkpoint else 0
+        self.states: dict[str, State] = {}
+        self.arrays: dict[str, Array] = {}
+        self._seed, self._init_missing = seed, init_missing
+        self._foreign: set[str] = set()
+
+    def check(self, states: Iterable[State]) -> None:
+        """Refuse a checkpoint that does not fit these states."""
+        checkpoint, saved = self.checkpoint, [state for state in states if not state.transient]
+        if checkpoint is None:
+            return
+        absent = restoring.missing(checkpoint, saved)
+        if restoring.unfit(checkpoint, saved) or (absent and not self._init_missing):
+            raise restoring.mismatch_error(checkpoint, saved, may_lack=self._init_missing)
+        if absent:
+            log.warning(
+                "%s lacks these, so they start afresh: %s",
+                checkpoint.path,
+                listing([x.key for x in absent], 100),
+            )
+
+    def adopt(self, states: Iterable[State], scratch_bytes: int) -> None:
+        """Allocate and fill those of the states that are new."""
+        new = [state for state in states if state.key not in self.states]
+        self.check(new)
+        if self.checkpoint:
+            self._foreign.update(restoring.foreign(self.checkpoint, new))
+        what = "this run"
+        if new:
+            largest = max(new, key=lambda state: state_bytes([state]))
+            what = f"this run, whose largest state is '{largest.name}' ({TensorType(largest.shape, largest.dtype)}),"
+        require_memory(state_bytes(new) + scratch_bytes, what)
+        for state in new:
+            self.states[state.key] = state
+            self.arrays[state.key] = self._first_value(state)
+        for state in new:
+            if state.length and self.checkpoint and state.key in self.checkpoint.entries:
+                self.arrays[state.length.key][...] = self.checkpoint.entries[state.key].shape[0]
+
+    def _first_value(self, state: State, *, again: bool = False) -> Array:
+        """With `again`, the arrays of other states have moved on, and cannot be copied."""
+        # Rows beyond a `length` are never read as values, but `--nan trace` looks at them.
+        array, initial = (
+            (np.zeros if state.length else aligned_empty)(state.shape, state.dtype),
+            state.initial,
+        )
+        afresh = state.transient or state.key in self._foreign
+        if self.checkpoint and not afresh and (stored := self.checkpoint.entries.get(state.key)):
+            self.checkpoint.read(state.key, array[: stored.shape[0]] if state.length else array)
+        elif isinstance(initial, State):
+            array[...] = (
+                self._first_value(self.states[initial.key], again=True) if again else self.arrays[initial.key]
+            )
+        elif callable(initial):
+            # NumPy draws on every engine, so that they all start from the same bits.
+            with Graph(seed=self._seed).building() as graph, graph.at(Site(entry=state.name)):
+                value = initial()
+                assign(graph.declare(state), value)
+            if value.value is None:
+                program = load_program("numpy", [make_plan(graph.effects)], {state.key: array}, tick_type())
+                program.run(np.zeros(1, tick_type()), math.inf)
+            else:
+                array[...] = value.value
+        elif not state.length:
+            array[...] = initial
+        return array
+
+    def saved(self) -> dict[str, Array]:
+        return {
+            key: self.arrays[key][: int(self.arrays[state.length.key])] if state.length else self.arrays[key]
+            for key, state in self.states.items()
+            if not state.transient
+        }
+
+    def notes(self) -> dict[str, str]:
+        """What a save must say about its tensors."""
+        owners = {x.owner.entry: x.owner.optimizer for x in self.states.values() if x.owner}
+        if optimizers := restoring.optimizers(self.checkpoint) | owners:
+            return {restoring.OPTIMIZERS_NOTE: json.dumps(optimizers, sort_keys=True)}
+        return {}
+
+    def unused(self) -> list[str]:
+        """The tensors of the checkpoint that no state has taken."""
+        keys = self.checkpoint.entries if self.checkpoint else {}
+        return [key for key in keys if key not in self.states]
+
+    def spoilt(self) -> list[str]:
+        """The keys that hold a NaN or an infinity where they did not at the start."""
+        return [
+            key
+            for key, array in self.saved().items()
+            if not all_finite(array)
+            and (
+                self.states[key].length
+                or became_non_finite(array, self._first_value(self.states[key], again=True))
+            )
+        ]
+
+
+def listing(names: list[str], most: int = _LISTED) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(f"'{name}'" for name in names[:most]) + more
