@@ -6,23 +6,21 @@ take the dtype that they meet. A call that fails changes nothing.
 
 import inspect
 import itertools
-import math
 import typing
 from collections import namedtuple
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from trainops.base import dtypes
 from trainops.base.dtypes import Array, DType
 from trainops.base.memory import require_memory
-from trainops.compiler.engine import StepFailure, load_program
-from trainops.compiler.graph.builder import Graph
+from trainops.compiler.executable import Executable
+from trainops.compiler.graph.dataflow import Graph
 from trainops.compiler.graph.elementwise import literal
-from trainops.compiler.graph.nodes import State, Tensor
-from trainops.compiler.plan import make_plan
-from trainops.compiler.ticks import tick_type
-from trainops.errors import InputError, did_you_mean, log
+from trainops.compiler.graph.nodes import Tensor
+from trainops.compiler.graph.state import State
+from trainops.errors import InputError, RunError, did_you_mean, log
 from trainops.ops.registry import Op
 from trainops.ops.values import Value
 from trainops.optim.accumulation import Accumulator
@@ -39,8 +37,6 @@ _Any: typing.TypeAlias = typing.Any  # The plain name is an op.
 _SPEC_ONLY = ("Gradient", "Minimize", "ApplyGradients")
 # Below this many elements, NumPy is done before a kernel could be compiled.
 _WORTH_COMPILING = 1 << 16
-
-_calls = itertools.count(1)
 
 
 class AccumulatorHandle:
@@ -63,8 +59,8 @@ class AccumulatorHandle:
 
 
 class _Call:
-    def __init__(self, op: Op) -> None:
-        self._op, self.graph = op, Graph(seed=next(_calls))
+    def __init__(self, op: Op, seed: int) -> None:
+        self._op, self.graph = op, Graph(seed=seed)
         self._arrays: dict[str, Array] = {}
         self._variables: dict[str, Array] = {}
         self._handle: tuple[AccumulatorHandle, Accumulator] | None = None
@@ -134,16 +130,13 @@ class _Call:
         tapes = Tapes([field_of(name, [x]) for name, x in outputs.items()], 1)
         tapes.attach([outputs], [graph])
         large = any(array.size >= _WORTH_COMPILING for array in self._arrays.values())
-        plan = make_plan(graph.effects)
-        require_memory(plan.arena_bytes + tapes.nbytes, self._op.name)
-        arrays = {**self._arrays, **tapes.allocate()}
-        program = load_program("native" if large else "numpy", [plan], arrays, tick_type())
-        tick = np.zeros(1, tick_type())
-        tick["recorded"] = True
+        executable = Executable([graph.effects])
+        require_memory(executable.scratch_bytes + tapes.nbytes, self._op.name)
+        executable.bind({**self._arrays, **tapes.allocate()}, "native" if large else "numpy")
         try:
-            program.run(tick, math.inf)
-        except StepFailure as failure:
-            raise InputError(str(failure.error)) from None
+            executable.run(executable.ticks(1, recorded=True))
+        except RunError as error:
+            raise InputError(str(error)) from None
         for name, array in self._variables.items():
             if self._op.stateful and self._arrays[name] is not array:
                 array[...] = self._arrays[name]
@@ -158,11 +151,11 @@ def _dtype_name(argument: str, value: _Any) -> str:
         raise InputError(f"'{argument}' must be a dtype or its name") from None
 
 
-def _function(op: Op) -> Callable[..., _Any]:
+def _function(op: Op, seeds: Iterator[int]) -> Callable[..., _Any]:
     bundle = namedtuple(op.name, op.outputs)  # type: ignore[misc]
 
     def function(*args: _Any, name: str | None = None, **kwargs: _Any) -> _Any:
-        results = _Call(op).run(op.match(args, kwargs))
+        results = _Call(op, next(seeds)).run(op.match(args, kwargs))
         return bundle(*results) if len(results) > 1 else next(iter(results), None)
 
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -173,11 +166,15 @@ def _function(op: Op) -> Callable[..., _Any]:
     return function
 
 
+# As in TensorFlow, each call draws afresh, and a program draws the same each time that it runs.
+_SEEDS = itertools.count(1)
+
+
 def __getattr__(name: str) -> Callable[..., _Any]:
     if name not in __all__:
         hint = "; it works only in a spec" if name in _SPEC_ONLY else did_you_mean(name, __all__)
         raise AttributeError(f"trainops.raw_ops has no op '{name}'{hint}")
-    function = globals()[name] = _function(OPS[name])
+    function = globals()[name] = _function(OPS[name], _SEEDS)
     return function
 
 

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from trainops.checkpoint import CheckpointDirectory, claim
+from trainops.base import claim
+from trainops.checkpoint import CheckpointDirectory
 from trainops.errors import InputError, RunError
 
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import pytest
 
+from tests.job.conftest import folder  # noqa: F401
 from tests.job.support import COMMAND, ENVIRONMENT, records, run_n, trainops
 
 

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.distributed.support import launched, needs_mpi
+from tests.job.conftest import folder  # noqa: F401
 from tests.job.support import COMMAND, Job, run_n, saved_steps, step_of, tensors, wait_for, write_spec
 
 SHARED_COUNTER = """

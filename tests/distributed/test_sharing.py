@@ -19,10 +19,9 @@ class Echo(Team):
     def own_part(self, step, number_rows):
         return own_effects(step, number_rows, self)
 
-    def add_in_place(self, terms):
+    def add(self, terms, sums):
         self.sent.append(("sum", terms.copy()))
-        terms *= 2
-        return [True]
+        sums[...] = 2 * terms
 
     def join_rows(self, _step, *parts):
         self.sent += [("rows", rows.copy()) for rows in parts]

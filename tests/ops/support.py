@@ -45,7 +45,7 @@ for _case in (*updates.CASES, *elementwise.CASES, *tensors.CASES, *layers.CASES)
 
 
 def module_of(name):
-    return OPS[name].function.__module__.removeprefix("trainops.ops.")
+    return OPS[name].function.__module__.rpartition(".")[2]
 
 
 def variable(array):

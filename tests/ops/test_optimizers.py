@@ -190,7 +190,7 @@ def test_a_sparse_step_has_no_loop_over_the_table(settings, tmp_path):
             "train": {"op": "Minimize", "loss": "loss", **settings},
         },
     }
-    (plan,) = Session(trainops.load_spec(spec), None).stepper.plans
+    (plan,) = Session(trainops.load_spec(spec), None).stepper.executable.plans
     for work in (instruction.work for instruction in plan.instructions):
         # The outputs of a routine are room, which it fills as far as its inputs reach.
         for region in work.inputs if isinstance(work, Call) else work.regions():

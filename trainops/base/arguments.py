@@ -1,6 +1,7 @@
 """Checks on the paths and counts that commands and their Python forms are given."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,3 +22,17 @@ def as_path(path: PathLike | None, flag: str) -> Path | None:
 def check_count(flag: str, count: int, least: int) -> None:
     if not least <= count <= LAST_STEP:
         raise InputError(f"{flag} must be between {least} and 2**62, not {count}")
+
+
+def refuse_overwrite(flag: str, path: Path | None, taken: Iterable[tuple[str, Path | None]]) -> None:
+    """An output may not land on any of the files that are `taken`, each named by a few words."""
+    for what, other in taken:
+        if path and other and same_file(path, other):
+            raise InputError(f"{flag} {path} would overwrite {what}")
+
+
+def same_file(a: Path, b: Path) -> bool:
+    try:
+        return os.path.samefile(a, b)
+    except OSError:
+        return os.path.realpath(a) == os.path.realpath(b)

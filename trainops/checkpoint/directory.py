@@ -8,10 +8,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
+from trainops.base.claim import Claim
 from trainops.base.dtypes import Array
 from trainops.base.files import sync_folder, temporary_target
 from trainops.checkpoint.base import Checkpoint, DamagedCheckpoint
-from trainops.checkpoint.claim import Claim
 from trainops.checkpoint.formats import open_file, save_checkpoint
 from trainops.errors import InputError, RunError, log
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+from trainops.base.arguments import same_file
+from trainops.base.claim import claim_file
 from trainops.base.files import probe_writable
 from trainops.checkpoint import (
     Checkpoint,
@@ -14,10 +16,8 @@ from trainops.checkpoint import (
     probe_checkpoint,
     save_checkpoint,
 )
-from trainops.checkpoint.claim import claim_file
 from trainops.errors import InputError
 from trainops.records import Writer, open_records, open_tensorboard
-from trainops.session.overwrites import same_file
 from trainops.session.session import Session
 
 # A step has two states to save: during its validation, and after it.

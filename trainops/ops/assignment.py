@@ -9,8 +9,9 @@ from trainops.compiler.graph.alerts import keep
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.control import update
 from trainops.compiler.graph.elementwise import meet
-from trainops.compiler.graph.nodes import State, Tensor
+from trainops.compiler.graph.nodes import Tensor
 from trainops.compiler.graph.rows import checked, flatten
+from trainops.compiler.graph.state import State
 from trainops.compiler.scalar.algebra import maximum, minimum
 from trainops.compiler.scalar.formula import Scalar
 from trainops.errors import InputError

@@ -13,8 +13,9 @@ from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.elementwise import full_like, literal, widened
-from trainops.compiler.graph.nodes import Dim, Shape, State, Tensor, bound, show
+from trainops.compiler.graph.nodes import Dim, Shape, Tensor, bound, show
 from trainops.compiler.graph.rows import Rows, as_integers, checked, flatten, gather, segment_sum, take
+from trainops.compiler.graph.state import State
 from trainops.compiler.scalar.algebra import maximum, minimum, where
 from trainops.errors import InputError
 from trainops.ops.registry import op

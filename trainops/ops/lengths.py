@@ -29,12 +29,12 @@ class _Unknown(Exception):
 def lengths_in(x: Tensor) -> Array | None:
     """The elements of `x` as `Dim`s, if it is made of constants and the lengths of axes."""
     try:
-        return _elements(x, _MAX_DEPTH)
+        return _elements(x, _MAX_DEPTH, {})
     except _Unknown:
         return None
 
 
-def _elements(x: Tensor, depth: int) -> Array:
+def _elements(x: Tensor, depth: int, found: dict[Tensor, Array]) -> Array:
     graph = current()
     if extent := graph.extents.get(x):
         return np.array(extent, object)
@@ -42,13 +42,13 @@ def _elements(x: Tensor, depth: int) -> Array:
         return x.value.astype(object)
     if not depth or not is_integer(x.dtype) or x.counts() or x.size > _MAX_LENGTHS:
         raise _Unknown
-    if not isinstance(known := graph.memo.get(key := ("lengths", x, graph.guard)), np.ndarray):
-        known = graph.memo[key] = np.array(_derived(x, depth - 1), object).reshape(bounds(x.shape))
-    return known
+    if x not in found:
+        found[x] = np.array(_derived(x, depth - 1, found), object).reshape(bounds(x.shape))
+    return found[x]
 
 
-def _derived(x: Tensor, depth: int) -> object:
-    inputs = (_elements(each, depth) for each in x.node.inputs)
+def _derived(x: Tensor, depth: int, found: dict[Tensor, Array]) -> object:
+    inputs = (_elements(each, depth, found) for each in x.node.inputs)
     match x.node.primitive:
         case p.Alias() | p.Reshape() | p.Map("cast"):
             return next(inputs)

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.control import update
 from trainops.compiler.graph.elementwise import meet, promote, widened
-from trainops.compiler.graph.nodes import State, Tensor, show
+from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.rows import as_integers, checked, flatten, gather
+from trainops.compiler.graph.state import State
 from trainops.compiler.scalar.algebra import maximum, remainder, where
 from trainops.errors import InputError
 from trainops.ops.indexing import Coordinates, GatherV2, ScatterNd, StridedSlice

@@ -59,7 +59,7 @@ def DynamicPartition(data: Tensor, partitions: Tensor, num_partitions: int) -> l
     ]
     parts = [take(rows, each) for (each,) in places]
     # Their lengths depend on the data, but their sum does not, and DynamicStitch can use that.
-    current().memo["partitioned", *(part.shape[0] for part in parts)] = numbers
+    current().sums_of_lengths[tuple(part.shape[0] for part in parts)] = numbers.shape[0]
     return parts
 
 
@@ -73,8 +73,8 @@ def DynamicStitch(indices: list[Tensor], data: list[Tensor]) -> Tensor:
     height: Dim
     if rows.indices.value is not None:
         height = int(rows.indices.value.max(initial=-1)) + 1
-    elif isinstance(whole := graph.memo.get(("partitioned", *(x.indices.shape[0] for x in parts))), Tensor):
-        height = whole.shape[0]
+    elif (whole := graph.sums_of_lengths.get(tuple(x.indices.shape[0] for x in parts))) is not None:
+        height = whole
     else:
         count, room = reduce("max", rows.indices) + 1, bound(rows.indices.shape[0])
         check = require((count >= 0) & (count <= room), lambda: "the indices leave some rows out")

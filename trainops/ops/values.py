@@ -12,8 +12,9 @@ from trainops.base.dtypes import BOOL, Array, DType
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.elementwise import literal, promote
-from trainops.compiler.graph.nodes import Dim, Extent, State, Tensor, show
+from trainops.compiler.graph.nodes import Dim, Extent, Tensor, show
 from trainops.compiler.graph.rows import SparseRows
+from trainops.compiler.graph.state import State
 from trainops.errors import InputError
 from trainops.ops.lengths import lengths_in
 from trainops.ops.registry import Op

@@ -10,8 +10,9 @@ from trainops.compiler.graph.alerts import alert, keep, require
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.control import assign, update
 from trainops.compiler.graph.elementwise import as_float, full_like, meet, scalar
-from trainops.compiler.graph.nodes import Dim, State, Tensor, bound, show
+from trainops.compiler.graph.nodes import Dim, Tensor, bound, show
 from trainops.compiler.graph.rows import Rows, as_integers, checked, join, merge, segment_sum, take, unique
+from trainops.compiler.graph.state import State
 from trainops.errors import InputError, did_you_mean
 from trainops.ops.values import as_scalar, spanning
 

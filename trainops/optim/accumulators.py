@@ -25,8 +25,8 @@ def _create(
 ) -> A:
     graph = current()
     key = (kind, *shared) if shared[1] else object()
-    if not isinstance(accumulator := graph.memo.get(key), kind):
-        accumulator = graph.memo[key] = kind(graph.site.entry, dtype, shape, reduction)
+    if not isinstance(accumulator := graph.resources.get(key), kind):
+        accumulator = graph.resources[key] = kind(graph.scope.key, dtype, shape, reduction)
     elif (shape, reduction) != (accumulator.shape, accumulator.reduction):
         raise InputError(f"'{accumulator.name}' has the same shared_name, but is declared differently")
     return _of_kind(accumulator, kind, dtype)

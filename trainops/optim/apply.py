@@ -10,8 +10,9 @@ from trainops.compiler.graph.alerts import keep, require
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.control import update
 from trainops.compiler.graph.elementwise import meet
-from trainops.compiler.graph.nodes import State, Tensor, show
+from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.rows import as_integers, checked
+from trainops.compiler.graph.state import State
 from trainops.compiler.scalar.formula import Scalar
 from trainops.errors import InputError
 from trainops.ops.registry import Parameter, op

@@ -15,8 +15,9 @@ from trainops.compiler.graph.contraction import reduce_sum
 from trainops.compiler.graph.control import update
 from trainops.compiler.graph.elementwise import cast, literal, meet
 from trainops.compiler.graph.gradient import gradient
-from trainops.compiler.graph.nodes import Owner, State, Tensor, bound
+from trainops.compiler.graph.nodes import Tensor, bound
 from trainops.compiler.graph.rows import Rows, merge, sparse_rows
+from trainops.compiler.graph.state import Owner, State
 from trainops.compiler.scalar.algebra import minimum, sqrt
 from trainops.errors import InputError, did_you_mean
 from trainops.ops.registry import Parameter, op
@@ -125,7 +126,7 @@ class _Optimizer:
         """Whatever wrote a key that the spec names, the user vouches for it."""
         if adopted is not None:
             return None
-        return Owner(current().site.entry, self.family.name, bool(self.family.slots))
+        return Owner(current().scope.key, self.family.name, bool(self.family.slots))
 
     def _prepare(self, var: State, g: Tensor) -> Tensor | Rows:
         """The gradient as merged rows, if only those rows are to move."""
@@ -146,7 +147,7 @@ class _Optimizer:
         guard = None
         for var, change in changes.items():
             kind = SparseAccumulator if isinstance(change, Rows) else DenseAccumulator
-            held: Any = kind(f"{graph.site.entry}/{var.key}", var.dtype, var.shape, "SUM")
+            held: Any = kind(f"{graph.scope.key}/{var.key}", var.dtype, var.shape, "SUM")
             held.apply(graph.read(held.step), change)
             count = graph.read(held.count) + 0
             guard = guard or graph.guard_where(count >= self.accumulate)
@@ -199,7 +200,7 @@ class _Optimizer:
 def _key(adopted: str | None, own: str) -> str:
     """The checkpoint key of a slot or a count: the one that the spec names, or one under the entry."""
     if adopted is None:
-        return f"{current().site.entry}/{own}"
+        return f"{current().scope.key}/{own}"
     check_key(key := adopted.lstrip("/"))
     if f"{key}/".startswith(RUN_STATE):
         raise InputError(f"keys under '{RUN_STATE}' are kept for the run's own state")

@@ -5,9 +5,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Literal
 
+from trainops.base.claim import claim_file
 from trainops.base.dtypes import Array
 from trainops.base.files import atomic_write, probe_writable
-from trainops.checkpoint.claim import claim_file
 from trainops.errors import InputError, RunError
 from trainops.records.csv_rows import CsvRows, inference_csv
 from trainops.records.json_lines import JsonLines, inference_json

@@ -9,17 +9,16 @@ import numpy as np
 
 from trainops.base.dtypes import Array
 from trainops.base.memory import aligned_empty, require_memory
-from trainops.compiler.engine import StepFailure, load_program
+from trainops.compiler.executable import Executable
 from trainops.compiler.graph import layout
-from trainops.compiler.graph.builder import Graph
 from trainops.compiler.graph.control import update
-from trainops.compiler.graph.nodes import Node, State, Tensor, bounds
+from trainops.compiler.graph.dataflow import Graph
+from trainops.compiler.graph.nodes import Node, Tensor, bounds
 from trainops.compiler.graph.partition import Part, Partition, Share
 from trainops.compiler.graph.primitives import Stored
-from trainops.compiler.plan import make_plan
+from trainops.compiler.graph.state import State
 from trainops.compiler.plan.fusion import prune
 from trainops.compiler.scalar.reference import identity
-from trainops.compiler.ticks import tick_type
 from trainops.data.loaded import Data
 from trainops.session.store import Store, state_bytes
 from trainops.session.tapes import Tapes, field_of
@@ -107,11 +106,8 @@ class Inference:
         self._tapes = Tapes([field for field in self.fields if field.name not in self._direct], 1)
         self._tapes.attach([last.outputs], [last.graph])
         rounds = zip(*(batch.effects for batch in self._batches), strict=True)
-        self._plans = [make_plan(effects) for each in rounds for effects in each] + [
-            make_plan(last.graph.effects)
-        ]
-        arena = max(plan.arena_bytes for plan in self._plans)
-        self.scratch_bytes = arena + self._tapes.nbytes + state_bytes(self._gathered)
+        self._executable = Executable([*(effects for each in rounds for effects in each), last.graph.effects])
+        self.scratch_bytes = self._executable.scratch_bytes + self._tapes.nbytes + state_bytes(self._gathered)
 
     def _row_wise(self, spec: Spec, outputs: Mapping[str, Entry], whole: TracedStep) -> set[str]:
         """Outputs that have as many rows as the data, and are computed from it."""
@@ -131,7 +127,7 @@ class Inference:
         require_memory(self.scratch_bytes, "infer")
         self._own = {state.key: aligned_empty(state.shape, state.dtype) for state in self._gathered}
         arrays = {**self._store.arrays, **self._data.arrays(), **self._tapes.allocate(), **self._own}
-        self._program = load_program(engine, self._plans, arrays, tick_type(), threads)
+        self._executable.bind(arrays, engine, threads)
 
     def run(self) -> dict[str, Array]:
         """The outputs that have a value, for the store as it is now."""
@@ -143,28 +139,25 @@ class Inference:
         """Does the work, pausing with True whenever a slice of time has run out."""
         for state in self._gathered:
             self._own[state.key][...] = state.initial
-        self._program.upload([*self._store.arrays, *self._own, *self._tapes.arrays])
+        self._executable.program.upload([*self._store.arrays, *self._own, *self._tapes.arrays])
         rows, size = self._data.rows or 0, self._size
-        for plan in range(0, len(self._plans) - 1, len(self._batches) or 1):
+        for plan in range(0, len(self._executable.plans) - 1, len(self._batches) or 1):
             for start in range(0, rows, size * _TICKS_AT_ONCE):
                 firsts = np.arange(start, min(rows, start + size * _TICKS_AT_ONCE), size)
                 yield from self._run(plan + (firsts + size > rows), firsts)
                 if len(firsts) == _TICKS_AT_ONCE:
                     yield True
-        yield from self._run(np.array([len(self._plans) - 1]), np.zeros(1))
+        yield from self._run(np.array([len(self._executable.plans) - 1]), np.zeros(1))
 
     def results(self) -> dict[str, Array]:
-        self._program.download([*self._own, *self._tapes.arrays])
+        self._executable.program.download([*self._own, *self._tapes.arrays])
         values = {name: column.values[0] for name, column in self._tapes.columns(np.zeros(1, int)).items()}
         values |= {name: self._own[state.key] for name, state in self._direct.items()}
         return {field.name: np.asarray(values[field.name]) for field in self.fields if field.name in values}
 
     def _run(self, plans: Array, firsts: Array) -> Iterator[bool]:
-        ticks = np.zeros(len(plans), tick_type())
-        ticks["plan"], ticks["first"] = plans, firsts
-        ticks["step"], ticks["recorded"] = self._store.step, True
-        try:
-            while len(ticks := ticks[self._program.run(ticks, _SLICE_SECONDS) :]):
-                yield True
-        except StepFailure as failure:
-            raise failure.error from None
+        ticks = self._executable.ticks(
+            len(plans), plan=plans, first=firsts, step=self._store.step, recorded=True
+        )
+        while len(ticks := ticks[self._executable.run(ticks, _SLICE_SECONDS) :]):
+            yield True

@@ -1,9 +1,9 @@
 """Refusing outputs that would land on an input."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from trainops.base.arguments import refuse_overwrite
 from trainops.checkpoint.directory import is_step_file
 from trainops.checkpoint.hdf5_reader import is_own_checkpoint
 from trainops.errors import InputError
@@ -16,18 +16,9 @@ def refuse_overwrites(spec: Spec, outputs: Mapping[str, Path | None], restore: P
     taken = [("the spec", spec.path), *((f"the data of feed '{feed.name}'", feed.file) for feed in feeds)]
     for flag, path in outputs.items():
         rivals = taken if flag == "--save" else [*taken, ("the checkpoint to restore", restore)]
-        for what, other in rivals:
-            if path and other and same_file(path, other):
-                raise InputError(f"{flag} {path} would overwrite {what}")
+        refuse_overwrite(flag, path, rivals)
         if flag != "--save" and path and is_step_file(path):
             raise InputError(f"{flag} {path} has the name of a checkpoint in a checkpoint directory")
         if flag != "--save" and path and is_own_checkpoint(path):
             raise InputError(f"{flag} {path} would overwrite a checkpoint with records")
         taken.append((f"the file of {flag}", path))
-
-
-def same_file(a: Path, b: Path) -> bool:
-    try:
-        return os.path.samefile(a, b)
-    except OSError:
-        return os.path.realpath(a) == os.path.realpath(b)

@@ -10,8 +10,9 @@ from trainops.base.dtypes import Array
 from trainops.base.files import probe_writable
 from trainops.base.memory import require_memory
 from trainops.checkpoint import open_checkpoint
-from trainops.compiler.graph.nodes import State, Tensor, show
+from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.rows import SparseRows
+from trainops.compiler.graph.state import State
 from trainops.errors import InputError, log
 from trainops.ops.values import Outputs, Value
 from trainops.optim.accumulation import Accumulator

@@ -176,8 +176,6 @@ class Session:
     def profile(self) -> dict[str, float]:
         """Seconds spent on each entry of the spec since `start_timing`, the longest first."""
         seconds: dict[str, float] = defaultdict(float)
-        for plan, timings in zip(self.stepper.plans, self.stepper.program.timings(), strict=True):
-            for instruction, spent in zip(plan.instructions, timings, strict=True):
-                site = instruction.site
-                seconds[f"{site.entry or 'batch'}{' (gradient)' * site.backward}"] += spent
+        for site, spent in self.stepper.executable.profile().items():
+            seconds[f"{site.entry or 'batch'}{' (gradient)' * site.backward}"] += spent
         return dict(sorted(seconds.items(), key=lambda item: -item[1]))

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from trainops.base.dtypes import Array
-from trainops.compiler.engine import StepFailure, load_program
+from trainops.compiler.engine import StepFailure
+from trainops.compiler.executable import Executable
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.nodes import Tensor
-from trainops.compiler.plan import make_plan
 from trainops.compiler.ticks import tick_type
 from trainops.errors import InputError, log
 from trainops.records import Block
@@ -38,8 +38,8 @@ class TrainingSteps:
         spec, data = request.spec, request.data
         self.request, self._team = request, team or Team()
         self.order = Order(spec.batch, data, spec.seed) if spec.batch and data.rows else None
-        self._tick = tick_type(self.order.shuffled_rows if self.order else 0)
-        self._most = max(1, min(_MOST_STEPS, _TICK_BYTES // self._tick.itemsize))
+        tick = tick_type(self.order.shuffled_rows if self.order else 0)
+        self._most = max(1, min(_MOST_STEPS, _TICK_BYTES // tick.itemsize))
         self._stride = self._most
         self.steps = self._trace()
         others = self._with_other_batch()
@@ -52,8 +52,8 @@ class TrainingSteps:
         self._check_states_agree()
         self.tapes.attach(outputs, [step.graph for step in self.steps])
         number_rows = self.order.number_rows if self.order else layout.iota
-        self.plans = [make_plan(self._team.own_part(step, number_rows)) for step in self.steps]
-        self.scratch_bytes = max(plan.arena_bytes for plan in self.plans) + self.tapes.nbytes
+        self.executable = Executable([self._team.own_part(step, number_rows) for step in self.steps], tick)
+        self.scratch_bytes = self.executable.scratch_bytes + self.tapes.nbytes
         for warning in {text: None for step in self.steps for text in step.graph.warnings}:
             log.warning("%s", warning)
 
@@ -99,7 +99,8 @@ class TrainingSteps:
         self._store = store
         store.adopt(self.states, self.scratch_bytes)
         arrays = {**store.arrays, **self.request.data.arrays(), **self.tapes.allocate()}
-        self.program = load_program(engine, self.plans, arrays, self._tick, threads)
+        self.executable.bind(arrays, engine, threads)
+        self.program = self.executable.program
 
     def advance(self, most: int, is_recorded: Callable[[Array], Array]) -> Advance:
         """Run between one and `most` steps."""
@@ -108,8 +109,9 @@ class TrainingSteps:
         recorded = is_recorded(steps)
         slots = np.cumsum(recorded) - 1
         count = int(np.searchsorted(slots, self.tapes.capacity))
-        ticks = np.zeros(count, self._tick)
-        ticks["step"], ticks["recorded"], ticks["slot"] = steps[:count], recorded[:count], slots[:count]
+        ticks = self.executable.ticks(
+            count, step=steps[:count], recorded=recorded[:count], slot=slots[:count]
+        )
         if self.order:
             self.order.fill(ticks)
         failure = None

@@ -9,12 +9,11 @@ import numpy as np
 from trainops.base.dtypes import Array
 from trainops.base.memory import aligned_empty, require_memory
 from trainops.checkpoint import Checkpoint, TensorType
-from trainops.compiler.engine import load_program
-from trainops.compiler.graph.builder import Graph
+from trainops.compiler.executable import Executable
 from trainops.compiler.graph.control import assign
-from trainops.compiler.graph.nodes import Site, State
-from trainops.compiler.plan import make_plan
-from trainops.compiler.ticks import tick_type
+from trainops.compiler.graph.dataflow import Graph
+from trainops.compiler.graph.sites import Scope
+from trainops.compiler.graph.state import State
 from trainops.errors import log
 from trainops.session.nans import all_finite, became_non_finite
 from trainops.tracing import restoring
@@ -60,7 +59,8 @@ class Store:
         what = "this run"
         if new:
             largest = max(new, key=lambda state: state_bytes([state]))
-            what = f"this run, whose largest state is '{largest.name}' ({TensorType(largest.shape, largest.dtype)}),"
+            kind = TensorType(largest.shape, largest.dtype)
+            what = f"this run, whose largest state is '{largest.name}' ({kind}),"
         require_memory(state_bytes(new) + scratch_bytes, what)
         for state in new:
             self.states[state.key] = state
@@ -85,12 +85,13 @@ class Store:
             )
         elif callable(initial):
             # NumPy draws on every engine, so that they all start from the same bits.
-            with Graph(seed=self._seed).building() as graph, graph.at(Site(entry=state.name)):
+            with Graph(seed=self._seed).building() as graph, graph.within(Scope(state.name)):
                 value = initial()
                 assign(graph.declare(state), value)
             if value.value is None:
-                program = load_program("numpy", [make_plan(graph.effects)], {state.key: array}, tick_type())
-                program.run(np.zeros(1, tick_type()), math.inf)
+                executable = Executable([graph.effects])
+                executable.bind({state.key: array}, "numpy")
+                executable.run(executable.ticks(1))
             else:
                 array[...] = value.value
         elif not state.length:

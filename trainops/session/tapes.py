@@ -7,10 +7,13 @@ import numpy as np
 
 from trainops.base.dtypes import BOOL, INT64, Array, DType
 from trainops.compiler.graph import layout
-from trainops.compiler.graph.builder import Graph, current
+from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.control import update
+from trainops.compiler.graph.dataflow import Graph
 from trainops.compiler.graph.elementwise import as_tensor, cast, literal
-from trainops.compiler.graph.nodes import Site, State, Tensor, bounds
+from trainops.compiler.graph.nodes import Tensor, bounds
+from trainops.compiler.graph.sites import Site
+from trainops.compiler.graph.state import State
 from trainops.errors import InputError
 from trainops.ops.values import stack
 from trainops.records import Column, Field

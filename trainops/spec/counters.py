@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from trainops.compiler.graph.nodes import State, Tensor
+from trainops.compiler.graph.nodes import Tensor
+from trainops.compiler.graph.state import State
 from trainops.spec.model import Entry, Variable
 from trainops.spec.syntax import Call, Chain, Expression, Literal, MappingOf, Name, calls_in, names_in, walk
 

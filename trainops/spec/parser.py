@@ -10,6 +10,7 @@ from trainops.errors import InputError, did_you_mean
 from trainops.ops.registry import Op
 from trainops.spec import hints, limits
 from trainops.spec.catalogue import OPS
+from trainops.spec.operators import BINARY, COMPARISON, NOT, POWER, SIGN
 from trainops.spec.reading import NUMBER, to_number
 from trainops.spec.syntax import Call, Chain, Expression, ListOf, Literal, Name, Output, Slice, Subscript
 
@@ -36,25 +37,6 @@ _TOKEN = re.compile(
     r"|(?P<symbol>\*\*|//|[<>=!]=|\.\.\.|[-+*/%@<>=()\[\],:.])|(?P<other>\w+|\S))"
 )
 
-_NOT, _COMPARISON, _SIGN, _POWER = 3, 4, 7, 8
-_BINARY = {
-    "or": (1, "LogicalOr"),
-    "and": (2, "LogicalAnd"),
-    "==": (_COMPARISON, "Equal"),
-    "!=": (_COMPARISON, "NotEqual"),
-    "<": (_COMPARISON, "Less"),
-    "<=": (_COMPARISON, "LessEqual"),
-    ">": (_COMPARISON, "Greater"),
-    ">=": (_COMPARISON, "GreaterEqual"),
-    "+": (5, "AddV2"),
-    "-": (5, "Sub"),
-    "*": (6, "Mul"),
-    "/": (6, "RealDiv"),
-    "//": (6, "FloorDiv"),
-    "%": (6, "FloorMod"),
-    "@": (6, "MatMul"),
-    "**": (_POWER, "Pow"),
-}
 _DOTTED_CALL = re.compile(r"(?<![\w.])[^\W\d]\w*+(?:\.\w++)++(?=\()")
 
 
@@ -114,24 +96,24 @@ class _Parser:
         """Operators that bind tighter than `above`, with Python's precedence."""
         self._deeper()
         chain, compared = Chain(self._prefixed(), []), False
-        while self._peek() in _BINARY and (found := _BINARY[self._peek()])[0] > above:
+        while self._peek() in BINARY and (found := BINARY[self._peek()])[0] > above:
             strength, name = found
-            if compared and strength == _COMPARISON:
+            if compared and strength == COMPARISON:
                 raise InputError("comparisons cannot be chained: join them with 'and'")
-            compared = strength == _COMPARISON
+            compared = strength == COMPARISON
             self._tokens.pop()
-            chain.rest.append((OPS[name], self._expression(_SIGN if strength == _POWER else strength)))
+            chain.rest.append((OPS[name], self._expression(SIGN if strength == POWER else strength)))
         self._deeper(-1)
         return chain if chain.rest else chain.first
 
     def _prefixed(self) -> Expression:
         if self._accept("not"):
-            return Call(OPS["LogicalNot"], {"x": self._expression(_NOT)})
+            return Call(OPS["LogicalNot"], {"x": self._expression(NOT)})
         if self._accept("+"):
-            return self._expression(_SIGN)
+            return self._expression(SIGN)
         if not self._accept("-"):
             return self._suffixed()
-        operand = self._expression(_SIGN)
+        operand = self._expression(SIGN)
         if isinstance(operand, Literal) and isinstance(operand.value, int | float | complex):
             return Literal(-operand.value)
         return Call(OPS["Neg"], {"x": operand})
@@ -175,7 +157,7 @@ class _Parser:
         if self._accept("["):
             return ListOf(self._until("]", self._expression))
         kind, word = self._tokens[-1]
-        if kind not in ("number", "text", "name") or word in _BINARY:
+        if kind not in ("number", "text", "name") or word in BINARY:
             raise self._fail("a value")
         self._tokens.pop()
         if kind != "name":

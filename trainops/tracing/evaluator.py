@@ -9,13 +9,15 @@ import numpy as np
 
 from trainops.base.dtypes import INT64, is_float
 from trainops.compiler.graph.alerts import alert, keep
-from trainops.compiler.graph.builder import Graph
 from trainops.compiler.graph.contraction import reduce
 from trainops.compiler.graph.control import compact
+from trainops.compiler.graph.dataflow import Graph
 from trainops.compiler.graph.elementwise import literal
-from trainops.compiler.graph.nodes import Guard, Site, State, Tensor
+from trainops.compiler.graph.nodes import Guard, Tensor
 from trainops.compiler.graph.primitives import Update
 from trainops.compiler.graph.rows import SparseRows
+from trainops.compiler.graph.sites import Scope, Site
+from trainops.compiler.graph.state import State
 from trainops.compiler.scalar.algebra import equal, is_finite, is_nan
 from trainops.errors import InputError, NonFiniteError, did_you_mean
 from trainops.ops.indexing import Index, subscript
@@ -46,7 +48,7 @@ class Evaluator:
 
     def __init__(self, graph: Graph, *, trace_nan: bool = False) -> None:
         self.graph = graph
-        self.scope: dict[str, Value] = {}
+        self.names: dict[str, Value] = {}
         self._trace_nan = trace_nan
         if trace_nan:
             graph.watch = self.watch
@@ -54,7 +56,7 @@ class Evaluator:
     def entry(self, entry: Entry) -> Value:
         """An entry's value, which later updates cannot change and no other name shares."""
         graph = self.graph
-        with self._at(Site(entry.place, entry.name)):
+        with self._at(Site(entry.place, entry.name)), graph.within(Scope(entry.name)):
             guard = graph.guard_where(to_condition(self.value(entry.when))) if entry.when else graph.guard
             with graph.under(guard):
                 return self._named(self.value(entry.value))
@@ -92,7 +94,7 @@ class Evaluator:
             case syntax.Name("training"):
                 return literal(self.graph.training)
             case syntax.Name(name):
-                return self.scope[name]
+                return self.names[name]
             case syntax.ListOf(items):
                 return [self.value(item) for item in items]
             case syntax.MappingOf(pairs):
@@ -151,7 +153,7 @@ class Evaluator:
 
     def _tally_runs(self) -> None:
         graph, site = self.graph, self.graph.site
-        key = f"_trainops/runs/{site.entry}/{site.op}"
+        key = f"_trainops/runs/{graph.scope.key}/{site.op}"
         runs = graph.states.get(key) or graph.declare(State(key, INT64, (), transient=True))
         warning = f"{site} never ran: it was skipped at every step"
         graph.tallies[runs] = lambda count: None if count else warning

@@ -27,7 +27,7 @@ def feed_tensor(loaded: Loaded, rows: Tensor | None, *, changes: bool) -> Tensor
     held = held if rows is None else take(held, rows)
     seen = graph.alias(cast(held, loaded.dtype, weak=loaded.weak), identity=loaded.feed.name)
     if is_float(held.dtype) and held.dtype.itemsize > loaded.dtype.itemsize:
-        graph.memo["exact", seen] = held
+        graph.unrounded[seen] = held
     return seen
 
 

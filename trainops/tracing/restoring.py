@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from trainops.base.keys import RUN_STATE
 from trainops.checkpoint import Checkpoint, TensorType
-from trainops.compiler.graph.nodes import State
+from trainops.compiler.graph.state import State
 from trainops.errors import InputError, did_you_mean
 
 # Each hint searches every key.

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 from trainops.base.dtypes import INT64
 from trainops.checkpoint import Checkpoint
-from trainops.compiler.graph.builder import Graph, current
-from trainops.compiler.graph.nodes import Site, State, Tensor
+from trainops.compiler.graph.builder import current
+from trainops.compiler.graph.dataflow import Graph
+from trainops.compiler.graph.nodes import Tensor
+from trainops.compiler.graph.sites import Site
+from trainops.compiler.graph.state import State
 from trainops.data.loaded import Data
 from trainops.errors import InputError
 from trainops.ops.values import Outputs, Value, to_tensor
@@ -51,7 +54,7 @@ class TracedStep:
             stored_dtype=lambda key: stored[key].dtype if key in stored else None,
         )
         self._evaluator = Evaluator(graph, trace_nan=request.trace_nan)
-        self.values: dict[str, Value] = self._evaluator.scope
+        self.values: dict[str, Value] = self._evaluator.names
         with graph.building():
             self.rows = None if size is None else graph.alias(number_rows(size), identity="rows")
             self._add_feeds()

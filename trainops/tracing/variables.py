@@ -9,8 +9,9 @@ from trainops.base.dtypes import BOOL, INT64, Array, DType, is_float, is_inexact
 from trainops.checkpoint import TensorType
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.builder import MAX_ELEMENTS, MAX_RANK, current
-from trainops.compiler.graph.nodes import State, Tensor, show
+from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.random import Stream
+from trainops.compiler.graph.state import State
 from trainops.errors import InputError
 from trainops.ops.shapes import valid_shape
 from trainops.ops.values import CONVERTERS, Ints
@@ -26,7 +27,7 @@ def make_state(
 ) -> State | None:
     """The variable's state, or None if only the checkpoint, which lacks it, could tell its shape."""
     init = variable.init
-    original: State | None = evaluator.scope[init] if isinstance(init, str) else None
+    original: State | None = evaluator.names[init] if isinstance(init, str) else None
     if variable.shape is not None:
         shape = tuple(map(layout.fixed, valid_shape(CONVERTERS[Ints](evaluator.value(variable.shape)))))
     elif isinstance(init, np.ndarray):

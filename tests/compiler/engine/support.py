@@ -13,7 +13,7 @@ def compute(outputs, engine="native", threads=None, **feeds):
 
 
 def plan_of(spec):
-    return Session(trainops.load_spec(spec), None).stepper.plans[0]
+    return Session(trainops.load_spec(spec), None).stepper.executable.plans[0]
 
 
 def assert_same_bits(actual, expected, message=""):

@@ -145,6 +145,9 @@ def _fold(work: Reduction, total: Array, block: Array) -> Array:
 
 def _call(call: Call, memory: HostMemory) -> None:
     routine = call.routine
+    if routine.fills:
+        routine.function(*map(memory.region, call.regions()), *routine.settings)
+        return
     results = [np.asarray(x) for x in routine.function(*map(memory.region, call.inputs), *routine.settings)]
     if routine.counted:
         results.append(np.array(len(results[0])))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainops.base.dtypes import Array, DType
-from trainops.compiler.graph.nodes import Site
 from trainops.compiler.graph.primitives import Alert
+from trainops.compiler.graph.sites import Site
 from trainops.compiler.plan.instructions import Plan
 from trainops.errors import log
 

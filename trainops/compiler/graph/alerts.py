@@ -14,7 +14,7 @@ def alert(
 ) -> list[Tensor]:
     """Raise `error`, or without one warn, in the steps where any of `condition` is true.
 
-    It runs only if the token that this returns is needed: pass it to `Graph.alias` or `keep`.
+    It runs only if the token that this returns is needed: pass it to `Builder.alias` or `keep`.
     """
     if condition.value is not None and not condition.value.any():
         return []

@@ -1,16 +1,19 @@
 """The graph under construction. Functions that add to it find it through `current()`."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from trainops.base.dtypes import BOOL, FLOAT32, INT64, Array, DType
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.folding import fold
-from trainops.compiler.graph.nodes import Extent, Guard, Node, Shape, Site, State, Tensor
+from trainops.compiler.graph.nodes import Arithmetic, Dim, Extent, Guard, Node, Shape, Tensor
+from trainops.compiler.graph.sites import Scope, Site
+from trainops.compiler.graph.state import State
 from trainops.errors import InputError
 
 MAX_RANK = 16
@@ -18,10 +21,10 @@ MAX_ELEMENTS = 1 << 48
 
 TICK = "_trainops/tick/"
 
-_current: ContextVar["Graph"] = ContextVar("graph")
+_current: ContextVar["Builder"] = ContextVar("graph")
 
 
-def current() -> "Graph":
+def current() -> "Builder":
     return _current.get()
 
 
@@ -38,7 +41,7 @@ class Rule(NamedTuple):
     backward: Callable[[Tensor], Sequence[Tensor | None]]
 
 
-class Graph:
+class Builder(Arithmetic):
     """Nodes in program order, and the latest version of each state.
 
     Unless `training`, ops that change state are skipped. `stored_dtype` tells the dtype that a key
@@ -69,14 +72,23 @@ class Graph:
         self.audits: list[Callable[[dict[str, Array]], str | None]] = []
         self.tallies: dict[State, Callable[[int], str | None]] = {}
         self.watch: Callable[[Tensor, str], None] = lambda tensor, what: None
-        self.memo: dict[object, object] = {}
+        # For a feed that was rounded to the step's float type, the values that its file holds.
+        self.unrounded: dict[Tensor, Tensor] = {}
+        # Lengths that depend on the data, but whose sum does not.
+        self.sums_of_lengths: dict[tuple[Dim, ...], Dim] = {}
+        # Each value that has been differentiated under a guard: the gradient that it gives a tensor.
+        self.backward_passes: dict[tuple[Tensor, Guard], Callable[[Tensor], Tensor | None]] = {}
+        # What ops share by name, as accumulators with a `shared_name` do.
+        self.resources: dict[object, object] = {}
+        self.draws = Counter[str]()
         self.site = Site()
+        self.scope = Scope()
         self.guard: Guard = frozenset()
         self._known: dict[object, Node] = {}
         self.never = self.constant(np.array(False))
 
     @contextmanager
-    def building(self) -> Iterator["Graph"]:
+    def building(self) -> Iterator[Self]:
         token = _current.set(self)
         try:
             with np.errstate(all="ignore"):
@@ -91,6 +103,14 @@ class Graph:
             yield
         finally:
             self.site = outer
+
+    @contextmanager
+    def within(self, scope: Scope) -> Iterator[None]:
+        outer, self.scope = self.scope, scope
+        try:
+            yield
+        finally:
+            self.scope = outer
 
     @contextmanager
     def under(self, guard: Guard) -> Iterator[None]:
@@ -120,7 +140,7 @@ class Graph:
         key = (primitive, tuple(inputs), types, guard)
         if node := self._known.get(key):
             return node
-        node = Node(primitive, tuple(inputs), guard, self.site, len(self.nodes))
+        node = Node(self, primitive, tuple(inputs), guard, self.site, len(self.nodes))
         node.outputs = tuple(Tensor(node, *each, guard) for each in types)
         for tensor in node.outputs:
             if tensor.rank > MAX_RANK or tensor.size > MAX_ELEMENTS:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.elementwise import literal, promote
-from trainops.compiler.graph.nodes import Guard, State, Tensor, show
+from trainops.compiler.graph.nodes import Guard, Tensor, show
+from trainops.compiler.graph.state import State
 from trainops.compiler.scalar.algebra import where
 from trainops.compiler.scalar.formula import Scalar, trace
 from trainops.errors import InputError

@@ -50,6 +50,6 @@ def _evaluate(node: Node, values: Sequence[Array]) -> Sequence[Array]:
             return [np.concatenate(values, axis)]
         case p.Gather():
             return [values[0][values[1]]]
-        case p.Routine(function, settings, counted=False):
+        case p.Routine(function, settings, counted=False, fills=False):
             return function(*values, *settings)
     return []

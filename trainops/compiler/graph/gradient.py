@@ -12,8 +12,9 @@ from trainops.compiler.graph.builder import Rule, current
 from trainops.compiler.graph.control import or_zero, unguarded
 from trainops.compiler.graph.derivatives import backward
 from trainops.compiler.graph.elementwise import full_like
-from trainops.compiler.graph.nodes import Guard, State, Tensor, bound
+from trainops.compiler.graph.nodes import Guard, Tensor, bound
 from trainops.compiler.graph.rows import Rows, join, segment_sum, sparse_rows
+from trainops.compiler.graph.state import State
 from trainops.errors import InputError
 
 
@@ -37,13 +38,13 @@ def gradient(y: Tensor, x: Tensor | State) -> Tensor | None:
     For a variable it covers every version that `y` read. Calls for one `y` share their work.
     """
     graph = current()
-    key = ("tape", y, graph.guard)
-    if not isinstance(tape := graph.memo.get(key), _Tape):
-        tape = graph.memo[key] = _Tape(y)
+    guard = graph.guard | y.guard
+    if (y, guard) not in graph.backward_passes:
+        graph.backward_passes[y, guard] = _Tape(y).adjoint
     targets = graph.versions[x] if isinstance(x, State) else [x]
-    with graph.under(tape.guard):
-        total = _add([g for g in map(tape.adjoint, targets) if g is not None])
-        return None if total is None else _widened_to(total, tape.guard)
+    with graph.under(guard):
+        total = _add([g for g in map(graph.backward_passes[y, guard], targets) if g is not None])
+        return None if total is None else _widened_to(total, guard)
 
 
 def _widened_to(g: Tensor, guard: Guard) -> Tensor:

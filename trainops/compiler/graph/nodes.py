@@ -1,12 +1,13 @@
-"""Tensors, the nodes that make them, and the state that outlives a step."""
+"""Tensors, and the nodes that make them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Protocol, TypeAlias
 
 from trainops.base.dtypes import Array, DType
 from trainops.compiler.graph.primitives import Alias, Primitive
+from trainops.compiler.graph.sites import Site
 from trainops.compiler.scalar.algebra import Algebraic
 
 
@@ -36,52 +37,17 @@ def show(shape: Iterable[Dim | None]) -> str:
     return f"[{', '.join('?' if dim is None or isinstance(dim, Extent) else str(dim) for dim in shape)}]"
 
 
-class Site(NamedTuple):
-    """Where in a spec a node comes from."""
+class Arithmetic(Protocol):
+    """What a tensor's operators ask of its graph."""
 
-    place: str = ""
-    entry: str = ""
-    op: str = ""
-    backward: bool = False
+    def elementwise(self, op: str, *operands: "Tensor | float") -> "Tensor": ...
 
-    def __str__(self) -> str:
-        what = f"'{self.entry}'" if self.entry else ""
-        if self.backward:
-            what = f"the gradient of {what}"
-        if self.op:
-            what = f"{what} ({self.op})" if what else self.op
-        return ": ".join(part for part in (self.place, what) if part)
-
-
-class Owner(NamedTuple):
-    """The optimizer op whose slot or count a state is."""
-
-    entry: str
-    optimizer: str
-    has_slots: bool
-
-
-@dataclass(eq=False)
-class State:
-    """An array that steps update in place and checkpoints keep under `key`.
-
-    It starts as `initial`: a number, a copy of another state, or the tensor that a function builds.
-    With a `length`, only that many leading rows are in use. A `transient` one is not saved.
-    """
-
-    key: str
-    dtype: DType
-    shape: tuple[int, ...]
-    initial: "float | State | Callable[[], Tensor]" = 0
-    name: str = ""
-    trainable: bool = False
-    length: "State | None" = None
-    transient: bool = False
-    owner: Owner | None = None
+    def cast(self, x: "Tensor", dtype: DType) -> "Tensor": ...
 
 
 @dataclass(slots=True, eq=False)
 class Node:
+    graph: Arithmetic
     primitive: Primitive
     inputs: tuple["Tensor", ...]
     guard: Guard
@@ -127,14 +93,10 @@ class Tensor(Algebraic):
         return tensor
 
     def apply(self, op: str, *operands: "Tensor | float") -> "Tensor":
-        from trainops.compiler.graph.elementwise import elementwise
-
-        return elementwise(op, *operands)
+        return self.node.graph.elementwise(op, *operands)
 
     def cast(self, dtype: DType) -> "Tensor":
-        from trainops.compiler.graph.elementwise import cast
-
-        return cast(self, dtype)
+        return self.node.graph.cast(self, dtype)
 
     def __repr__(self) -> str:
         return f"{self.dtype.name}{show(self.shape)}"

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from trainops.base.dtypes import Array
+from trainops.compiler.graph.state import State
 from trainops.compiler.scalar.formula import Formula
 
-if TYPE_CHECKING:
-    from trainops.compiler.graph.nodes import State, Tensor
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Input:
 class Stored:
     """A state as the step finds it."""
 
-    state: "State"
+    state: State
 
 
 @dataclass(frozen=True)
@@ -128,21 +128,25 @@ class Update:
     """
 
     formula: Formula
-    states: tuple["State", ...]
+    states: tuple[State, ...]
     indexed_axes: int = 0
     distinct: bool = False
 
-    def operands(self, inputs: tuple["Tensor", ...]) -> tuple["Tensor", ...]:
+    def operands(self, inputs: tuple[T, ...]) -> tuple[T, ...]:
         return inputs[len(self.states) : -1 if self.indexed_axes else None]
 
 
 @dataclass(frozen=True)
 class Routine:
-    """A pure NumPy function. If `counted`, a last output takes the length of the first."""
+    """A pure NumPy function. If `counted`, a last output takes the length of the first.
+
+    One that `fills` gets its outputs' memory after its inputs, and returns nothing: that saves a copy.
+    """
 
     function: Callable[..., Sequence[Array]]
     settings: tuple[object, ...] = ()
     counted: bool = False
+    fills: bool = False
 
 
 @dataclass(frozen=True)

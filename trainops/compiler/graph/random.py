@@ -1,4 +1,4 @@
-"""Random tensors as pure functions of the seed, the step, the entry's name and the element's place."""
+"""Random tensors as pure functions of the seed, the step, the scope's key and the element's place."""
 
 import math
 
@@ -34,10 +34,9 @@ class Stream:
 
     def __init__(self, *, fixed: bool = False, salt: tuple[int, ...] = ()) -> None:
         graph = current()
-        place = graph.memo.get(("draws", graph.site.entry), 0)
-        assert isinstance(place, int)
-        graph.memo["draws", graph.site.entry] = place + 1
-        name = repr((graph.seed, graph.site.entry, place, *(salt if any(salt) else ())))
+        key = graph.scope.key
+        name = repr((graph.seed, key, graph.draws[key], *(salt if any(salt) else ())))
+        graph.draws[key] += 1
         self._key = scalar(xxhash.xxh3_64_intdigest(name.encode()), UINT64)
         if not fixed:
             self._key = _mix64(self._key + graph.step.cast(UINT64))

@@ -55,7 +55,7 @@ def as_integers(x: Tensor, what: str = "index") -> Tensor:
 def _before_rounding(x: Tensor, depth: int = 8) -> Tensor:
     """`x` as its file holds it, if it is a rearranged feed: float32 cannot hold a large index."""
     graph, node = current(), x.node
-    if isinstance(exact := graph.memo.get(("exact", x)), Tensor):
+    if (exact := graph.unrounded.get(x)) is not None:
         return exact
     if depth and isinstance(node.primitive, p.Alias | p.View | p.Reshape | p.Gather):
         source = _before_rounding(node.inputs[0], depth - 1)
@@ -65,22 +65,23 @@ def _before_rounding(x: Tensor, depth: int = 8) -> Tensor:
     return x
 
 
+@dataclass(frozen=True)
+class _OutOfRange:
+    """Equal ones compare equal, so the graph holds one check of the same indices."""
+
+    what: str
+
+    def __call__(self, values: Array, size: Array) -> str:
+        return f"{self.what} {values[(values < 0) | (values >= size)].flat[0]} is not in [0, {size})"
+
+
 def checked(indices: Tensor, limit: Dim, what: str = "index") -> Tensor:
     """`indices` as int64, usable only once a step has found them all in 0..limit-1."""
-    graph = current()
-    indices = as_integers(indices, what)
-    key = ("checked", indices, limit, graph.guard)
-    if not isinstance(known := graph.memo.get(key), Tensor):
-        count = as_tensor(layout.length(limit))
-        # Loops take each index to have a place of its own: that is how they know rows can repeat.
-        indices = indices + 0 if _is_broadcast(indices) else indices
-
-        def describe(values: Array, size: Array) -> str:
-            return f"{what} {values[(values < 0) | (values >= size)].flat[0]} is not in [0, {size})"
-
-        fits = (indices >= 0) & (indices < count)
-        known = graph.memo[key] = graph.alias(indices, *require(fits, describe, indices, count))
-    return known
+    indices, count = as_integers(indices, what), as_tensor(layout.length(limit))
+    # Loops take each index to have a place of its own: that is how they know rows can repeat.
+    indices = indices + 0 if _is_broadcast(indices) else indices
+    fits = (indices >= 0) & (indices < count)
+    return current().alias(indices, *require(fits, _OutOfRange(what), indices, count))
 
 
 def _is_broadcast(x: Tensor) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from trainops.base.dtypes import INT64, Array, DType
 from trainops.compiler.graph import primitives as p
-from trainops.compiler.graph.nodes import Site
+from trainops.compiler.graph.sites import Site
 from trainops.compiler.scalar.formula import Formula
 
 

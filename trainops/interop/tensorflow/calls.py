@@ -7,34 +7,15 @@ import numpy as np
 
 from trainops.base.dtypes import DType
 from trainops.compiler.graph.nodes import Tensor
-from trainops.interop.tensorflow import terms
 from trainops.interop.tensorflow.model import Node
 from trainops.interop.tensorflow.terms import Term, binary, call, spelled
 from trainops.ops.registry import Parameter
+from trainops.spec import operators
 from trainops.spec.catalogue import OPS
 
-_OPERATORS = {
-    "LogicalOr": ("or", terms.OR),
-    "LogicalAnd": ("and", terms.AND),
-    "Equal": ("==", terms.COMPARISON),
-    "NotEqual": ("!=", terms.COMPARISON),
-    "Less": ("<", terms.COMPARISON),
-    "LessEqual": ("<=", terms.COMPARISON),
-    "Greater": (">", terms.COMPARISON),
-    "GreaterEqual": (">=", terms.COMPARISON),
-    "Add": ("+", terms.SUM),
-    "AddV2": ("+", terms.SUM),
-    "Sub": ("-", terms.SUM),
-    "Mul": ("*", terms.PRODUCT),
-    "Div": ("/", terms.PRODUCT),
-    "RealDiv": ("/", terms.PRODUCT),
-    "FloorDiv": ("//", terms.PRODUCT),
-    "FloorMod": ("%", terms.PRODUCT),
-    "MatMul": ("@", terms.PRODUCT),
-    "BatchMatMul": ("@", terms.PRODUCT),
-    "BatchMatMulV2": ("@", terms.PRODUCT),
-    "Pow": ("**", terms.POWER),
-}
+_OPERATORS = {op: (symbol, binding) for symbol, (binding, op) in operators.BINARY.items()}
+_SYNONYMS = {"Add": "AddV2", "Div": "RealDiv", "BatchMatMul": "MatMul", "BatchMatMulV2": "MatMul"}
+_OPERATORS |= {name: _OPERATORS[same] for name, same in _SYNONYMS.items()}
 _GATHERS = ("Gather", "GatherV2", "ResourceGather")
 _PARAMETER_NAMES = {"squeeze_dims": "axis"}
 # These choose a kernel, a lock or TensorFlow's own random stream.
@@ -135,7 +116,7 @@ def _shorthand(node: Node, inputs: Sequence[Term]) -> Term | None:
         symbol, binding = _OPERATORS[node.op]
         return binary(inputs[0], symbol, inputs[1], binding)
     if node.op == "Neg":
-        return Term(f"-{inputs[0].at_least(terms.POWER)}", terms.SIGN)
+        return Term(f"-{inputs[0].at_least(operators.POWER)}", operators.SIGN)
     if node.op == "LogicalNot":
         return negated(inputs[0])
     if node.op in _GATHERS and not node.attrs.get("batch_dims"):
@@ -145,11 +126,11 @@ def _shorthand(node: Node, inputs: Sequence[Term]) -> Term | None:
 
 
 def negated(term: Term) -> Term:
-    return Term(f"not {term.at_least(terms.NOT)}", terms.NOT)
+    return Term(f"not {term.at_least(operators.NOT)}", operators.NOT)
 
 
 def _indexed(x: Term, items: Sequence[str]) -> Term:
-    return Term(f"{x.typed().at_least(terms.ATOM)}[{', '.join(items)}]")
+    return Term(f"{x.typed().at_least(operators.ATOM)}[{', '.join(items)}]")
 
 
 def _sliced(node: Node, inputs: Sequence[Term]) -> Term | None:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from trainops.base.arguments import refuse_overwrite
 from trainops.base.files import atomic_write, probe_writable, require_file
 from trainops.checkpoint import open_checkpoint, probe_checkpoint
 from trainops.checkpoint.formats import write_contents
@@ -92,14 +93,10 @@ def import_tf(
 
 def _refuse_overwrites(stem: str, spec: Path, save: Path) -> None:
     shards = map(Path, glob.glob(f"{glob.escape(stem)}.data-*"))
-    taken = [Path(f"{stem}.meta"), Path(f"{stem}.index"), *shards, Path(stem).parent / "checkpoint"]
-    for flag, path in (("--spec", spec), ("--save", save)):
-        for other in taken:
-            both_exist = os.path.exists(path) and os.path.exists(other)
-            if os.path.realpath(path) == os.path.realpath(other) or (both_exist and path.samefile(other)):
-                what = "the file of --spec" if other is spec else f"TensorFlow's {other}"
-                raise InputError(f"{flag} {path} would overwrite {what}")
-        taken.append(path)
+    files = [Path(f"{stem}.meta"), Path(f"{stem}.index"), *shards, Path(stem).parent / "checkpoint"]
+    taken = [(f"TensorFlow's {file}", file) for file in files]
+    refuse_overwrite("--spec", spec, taken)
+    refuse_overwrite("--save", save, [*taken, ("the file of --spec", spec)])
 
 
 def _sections(graph: Graph, targets: Sequence[str], fetch: Sequence[str], cut: Sequence[str]) -> Sections:

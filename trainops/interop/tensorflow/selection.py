@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from trainops.base import dtypes
-from trainops.compiler.graph.nodes import State
+from trainops.compiler.graph.state import State
 from trainops.errors import InputError, log
 from trainops.interop.tensorflow.calls import unsupported_settings
 from trainops.interop.tensorflow.flow import Flow

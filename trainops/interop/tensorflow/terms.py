@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from trainops.base.dtypes import Array, is_inexact
+from trainops.spec.operators import ATOM, COMPARISON, POWER, SIGN
 
 MAX_INLINE_VALUES = 64
-
-# How tightly each kind of expression binds.
-OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(9)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from trainops.interop.tensorflow.model import ACCUMULATORS, VARIABLES, Node, Ref
 from trainops.interop.tensorflow.names import Identifiers
 from trainops.interop.tensorflow.selection import written
 from trainops.interop.tensorflow.terms import Term
+from trainops.spec import operators
 
 _MAX_INLINE_TEXT = 72
 _REPEATABLE = frozenset({"Const", "ReadVariableOp", "Shape"})
@@ -141,7 +142,7 @@ class _Translator:
 
 
 def _both(left: Term, right: Term) -> Term:
-    return terms.binary(left, "and", right, terms.AND)
+    return terms.binary(left, "and", right, operators.AND)
 
 
 def _is_part_of(name: str, user: str) -> bool:

@@ -54,7 +54,7 @@ def _rule_of(scalar_op: str) -> Callable[[Tensor, Tensor], Tensor]:
 
     def rule(y: Tensor, dy: Tensor) -> Tensor:
         graph, operand = current(), layout.broadcast(y, layout.broadcast_shape([y.shape, dy.shape]))
-        found = backward(Node(p.Map(scalar_op), (operand,), graph.guard, graph.site, 0, (y,)), 0, dy)
+        found = backward(Node(graph, p.Map(scalar_op), (operand,), graph.guard, graph.site, 0, (y,)), 0, dy)
         assert found is not None
         return found
 

@@ -108,11 +108,11 @@ class Link:
             _wait(request)
         return wholes
 
-    def add_in_place(self, terms: Array) -> list[Array]:
-        """Replace a vector by its sum over the ranks. Returns a token."""
+    def add(self, terms: Array, sums: Array) -> list[Array]:
+        """Fill `sums` with the sum of a vector over the ranks."""
         self.meet()
-        _wait(self._world.Iallreduce(self._mpi.IN_PLACE, terms))
-        return [np.array(True)]
+        _wait(self._world.Iallreduce(terms, sums))
+        return []
 
 
 def _load_mpi() -> Any:

@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from trainops.base.dtypes import BOOL, FLOAT32, DType, is_half
+from trainops.base.dtypes import FLOAT32, DType, is_half
 from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph import primitives as p
-from trainops.compiler.graph.builder import Graph, Type, current
+from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.contraction import reduce
+from trainops.compiler.graph.dataflow import Graph
 from trainops.compiler.graph.elementwise import cast, literal
-from trainops.compiler.graph.nodes import Guard, Node, Site, Tensor, bounds
+from trainops.compiler.graph.nodes import Guard, Node, Tensor, bounds
 from trainops.compiler.graph.partition import Part, Partition, Share
+from trainops.compiler.graph.sites import Site
 from trainops.compiler.plan.fusion import prune
 from trainops.session.distributed.link import Link
 from trainops.tracing.step import TracedStep
@@ -66,12 +68,12 @@ def _joined(link: Link, parts: Sequence[Part]) -> list[Tensor]:
 
 
 def _summed(link: Link, parts: Sequence[Part]) -> list[Tensor]:
-    """Packing is the only copy: the sum is made in that buffer, and the results view it."""
+    """The terms travel packed in one buffer, and the results view the buffer of their sums."""
     graph = current()
     terms = [cast(part.tensor, _summed_as(part.tensor.dtype)) for part in parts]
     flat = [graph.alias(layout.reshape(x, [x.size]), graph.step) for x in terms]
     packed = graph.emit(p.Concat(0), flat, Type(terms[0].dtype, (sum(x.size for x in terms),)))
-    summed = graph.alias(packed, *routines.call(link.add_in_place, [packed], Type(BOOL, ())))
+    summed = graph.emit(p.Routine(link.add, fills=True), [packed], Type(packed.dtype, packed.shape))
     results, start = [], 0
     for x in terms:
         results.append(layout.reshape(layout.narrow(summed, 0, start, x.size), bounds(x.shape)))

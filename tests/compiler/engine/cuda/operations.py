@@ -4,7 +4,7 @@ import numpy as np
 
 from trainops.base import dtypes
 from trainops.base.dtypes import BOOL, is_float
-from trainops.compiler.graph.nodes import Site
+from trainops.compiler.graph.sites import Site
 from trainops.compiler.plan.instructions import Access, Buffer, Instruction, Loop, Plan
 from trainops.compiler.scalar.formula import trace
 from trainops.compiler.scalar.reference import OPERATIONS

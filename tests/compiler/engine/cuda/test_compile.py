@@ -21,7 +21,7 @@ needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
 def _translation(spec):
     stepper = Session(trainops.load_spec(spec), None).stepper
-    return Translation(stepper.plans[:1], tick_type())
+    return Translation(stepper.executable.plans[:1], tick_type())
 
 
 def _source(translations):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.compiler.engine.cuda.cases import CONFIGS, EXACT, assert_engines_agree, sparse_text
 from trainops.compiler.engine import load_program
-from trainops.compiler.graph.nodes import Site
+from trainops.compiler.graph.sites import Site
 from trainops.compiler.plan.instructions import Access, Buffer, Instruction, Loop, Plan
 from trainops.compiler.scalar.formula import trace
 from trainops.compiler.ticks import tick_type
