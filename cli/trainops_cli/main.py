@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import trainops
-from trainops_cli import checkpoints, import_tf, plot, reference, running
+from trainops_cli import checkpoints, importing, plot, reference, running
 from trainops_cli.terminal import say, show_messages
 
 
@@ -55,6 +55,7 @@ for _command in (
     checkpoints.convert,
     checkpoints.average,
     plot.plot,
-    import_tf.import_tf,
+    importing.import_model,
+    importing.import_tf,
 ):
     main.add_command(_command)

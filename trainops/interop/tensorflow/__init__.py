@@ -2,9 +2,9 @@
 
 metagraph (read) -> functions, rewrites, optionals, replicas, cuts (reshape the graph)
 -> flow (aliases and conditions) -> selection (what is needed, what is refused) -> ordering
--> translation, calls (entries) -> document (the spec) and variables (the checkpoint).
+-> translation, calls (entries) -> importing (the spec) and variables (the checkpoint).
 """
 
-from trainops.interop.tensorflow.importing import Imported, import_tf
+from trainops.interop.tensorflow.importing import import_tf
 
-__all__ = ["Imported", "import_tf"]
+__all__ = ["import_tf"]

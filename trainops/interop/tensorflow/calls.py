@@ -8,7 +8,7 @@ import numpy as np
 from trainops.base.dtypes import DType
 from trainops.compiler.graph.nodes import Tensor
 from trainops.interop.tensorflow.model import Node
-from trainops.interop.tensorflow.terms import Term, binary, call, spelled
+from trainops.interop.writer.terms import Term, binary, call, indexed, negated, spelled
 from trainops.ops.registry import Parameter
 from trainops.spec import operators
 from trainops.spec.catalogue import OPS
@@ -121,16 +121,8 @@ def _shorthand(node: Node, inputs: Sequence[Term]) -> Term | None:
         return negated(inputs[0])
     if node.op in _GATHERS and not node.attrs.get("batch_dims"):
         along_rows = len(inputs) == 2 or inputs[2].text == "0"
-        return _indexed(inputs[0], [inputs[1].text]) if along_rows else None
+        return indexed(inputs[0], [inputs[1].text]) if along_rows else None
     return _sliced(node, inputs) if node.op == "StridedSlice" else None
-
-
-def negated(term: Term) -> Term:
-    return Term(f"not {term.at_least(operators.NOT)}", operators.NOT)
-
-
-def _indexed(x: Term, items: Sequence[str]) -> Term:
-    return Term(f"{x.typed().at_least(operators.ATOM)}[{', '.join(items)}]")
 
 
 def _sliced(node: Node, inputs: Sequence[Term]) -> Term | None:
@@ -151,7 +143,7 @@ def _sliced(node: Node, inputs: Sequence[Term]) -> Term | None:
         else:
             ends = ("" if "begin_mask" in masks else start, "" if "end_mask" in masks else stop)
             items.append(":".join(map(str, ends if step == 1 else (*ends, step))))
-    return _indexed(inputs[0], items)
+    return indexed(inputs[0], items)
 
 
 def result(node: Node, whole: Term, port: int) -> Term:

@@ -3,17 +3,16 @@
 import glob
 import os
 import re
-import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
-from trainops.base.arguments import refuse_overwrite
-from trainops.base.files import atomic_write, probe_writable, require_file
-from trainops.checkpoint import open_checkpoint, probe_checkpoint
-from trainops.checkpoint.formats import write_contents
+from trainops.base.arguments import as_path
+from trainops.base.files import require_file
+from trainops.checkpoint import open_checkpoint
+from trainops.checkpoint.contents import Contents
 from trainops.errors import InputError, log
-from trainops.interop.tensorflow import document, replicas
+from trainops.interop.tensorflow import replicas
 from trainops.interop.tensorflow.cuts import cut_at
 from trainops.interop.tensorflow.flow import Flow
 from trainops.interop.tensorflow.metagraph import read_graph
@@ -25,18 +24,8 @@ from trainops.interop.tensorflow.rewrites import rewrite
 from trainops.interop.tensorflow.selection import changes_state, select
 from trainops.interop.tensorflow.translation import Sections, translate
 from trainops.interop.tensorflow.variables import contents_for
-from trainops.spec import load_spec
-
-
-@dataclass(frozen=True)
-class Imported:
-    """What the spec holds. `variables` and `feeds` map its names to TensorFlow's; `command` runs it."""
-
-    variables: dict[str, str]
-    feeds: dict[str, str]
-    ops: list[str]
-    outputs: list[str]
-    command: str
+from trainops.interop.writer.draft import Draft, Feed, Variable
+from trainops.interop.writer.files import Imported, Request, write_import
 
 
 def import_tf(
@@ -52,51 +41,31 @@ def import_tf(
 
     A step of the spec is `session.run(targets + fetch)`. Each tensor in `cut` becomes a feed.
     """
-    stem = re.sub(r"\.(meta|index|data-\d+-of-\d+)$", "", os.fspath(prefix))
+    files = as_path(spec, "--spec"), as_path(save, "--save")
+    return import_graph(Request(Path(prefix), *files, targets, fetch, cut))
+
+
+def import_graph(request: Request) -> Imported:
+    stem = re.sub(r"\.(meta|index|data-\d+-of-\d+)$", "", os.fspath(request.source))
     if os.path.isdir(stem) and not os.path.exists(f"{stem}.meta"):
         with open_checkpoint(stem) as newest:
             stem = str(newest.path.with_suffix(""))
     graph = read_graph(Path(f"{stem}.meta"))
-    if not targets:
+    if not request.targets and not request.fetch:
         raise InputError(f"name the nodes that a step runs with --target.\n{likely_targets(graph)}".strip())
-    if spec is None or save is None:
-        raise InputError("name the two files to write with --spec and --save")
-    spec, save = Path(spec), Path(save)
-    _refuse_overwrites(stem, spec, save)
-    probe_writable(spec)
-    sections = _sections(graph, targets, fetch, cut)
+    request.destinations(_files_of(stem))
+    sections = _sections(graph, request.targets, request.fetch, request.cut)
 
     require_file(index := Path(f"{stem}.index"))
     with open_checkpoint(index) as checkpoint:
         contents = contents_for(graph, sections.variables.values(), checkpoint)
-        probe_checkpoint(save, contents.entries, checkpoint)
-        flags = [("--target", targets), ("--fetch", fetch), ("--cut", cut)]
-        options = shlex.join(word for flag, values in flags for value in values for word in (flag, value))
-        command = document.run_command(sections, spec, save)
-        header = [f"Imported from {graph.path} with {options}", "To run a step:", f"  {command}"]
-        trainable = set(graph.collections.get("trainable_variables", ()))
-        text = document.spec_text(sections, header, contents.entries, trainable)
-        # The spec replaces its file only once the checkpoint has.
-        with atomic_write(spec) as file:
-            file.write(text.encode())
-            file.flush()
-            _check_loads(graph, file.name)
-            write_contents(save, contents)
-    return Imported(
-        {name: node.name for name, node in sections.variables.items()},
-        {name: node.name for name, node in sections.feeds.items()},
-        list(sections.ops),
-        list(sections.outputs),
-        command,
-    )
+        return write_import(replace(request, source=graph.path), _draft(graph, sections, contents), contents)
 
 
-def _refuse_overwrites(stem: str, spec: Path, save: Path) -> None:
+def _files_of(stem: str) -> list[tuple[str, Path]]:
     shards = map(Path, glob.glob(f"{glob.escape(stem)}.data-*"))
     files = [Path(f"{stem}.meta"), Path(f"{stem}.index"), *shards, Path(stem).parent / "checkpoint"]
-    taken = [(f"TensorFlow's {file}", file) for file in files]
-    refuse_overwrite("--spec", spec, taken)
-    refuse_overwrite("--save", save, [*taken, ("the file of --spec", spec)])
+    return [(f"TensorFlow's {file}", file) for file in files]
 
 
 def _sections(graph: Graph, targets: Sequence[str], fetch: Sequence[str], cut: Sequence[str]) -> Sections:
@@ -126,9 +95,12 @@ def _sections(graph: Graph, targets: Sequence[str], fetch: Sequence[str], cut: S
     return translate(flow, in_order(flow, needed), outputs)
 
 
-def _check_loads(graph: Graph, written: str) -> None:
-    try:
-        load_spec(written)
-    except InputError as error:
-        cause = str(error).replace(f"{written}:", "line ")
-        raise InputError(f"{graph.path} does not give a valid spec: {cause}") from None
+def _draft(graph: Graph, sections: Sections, contents: Contents) -> Draft:
+    trainable = set(graph.collections.get("trainable_variables", ()))
+    draft = Draft(ops=sections.ops, outputs=sections.outputs)
+    for name, node in sections.variables.items():
+        comment = f"{'constant ' * (node.op == 'Const')}{contents.entries[node.name]}"
+        draft.variables[name] = Variable(node.name, node.name in trainable, comment)
+    for name, node in sections.feeds.items():
+        draft.feeds[name] = Feed(node.name, node.dtypes[0], node.attrs["shape"], node.attrs.get("value"))
+    return draft

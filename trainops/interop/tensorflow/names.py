@@ -1,4 +1,4 @@
-"""TensorFlow's names: finding those that a user gives, and turning them into identifiers."""
+"""Finding the nodes that a user names, and those that a user may be looking for."""
 
 import re
 
@@ -7,31 +7,10 @@ from trainops.errors import InputError, did_you_mean
 from trainops.interop.tensorflow.metagraph import parse_ref
 from trainops.interop.tensorflow.model import Graph, Node, Ref
 from trainops.interop.tensorflow.selection import changes_state, is_effect
-from trainops.spec.parser import RESERVED
 
-_WORDS = (*RESERVED, *dtypes.NAMES, "inf", "nan")
 _LISTED = 12
 _UPKEEP = re.compile(r"(^|/)((gradients|save|Initializer|IsInitialized|Read)(_\d+)?/|init(_\d+)?$)")
 _PLUMBING = re.compile(r"/((Assign|read|pred_id|switch_[tf]|Switch(_\d+)?)$|(then|else)/)")
-
-
-class Identifiers:
-    """Gives each name an identifier of its own. The first to ask for one gets it without a number."""
-
-    def __init__(self) -> None:
-        self._given: dict[str, str] = {}
-        self._taken = set(_WORDS)
-
-    def __getitem__(self, name: str) -> str:
-        if name not in self._given:
-            stem = re.sub(r"^(?=\d)|\W", "_", name.removesuffix(":0"))
-            identifier, number = stem, 1
-            while identifier in self._taken:
-                number += 1
-                identifier = f"{stem}_{number}"
-            self._given[name] = identifier
-            self._taken.add(identifier)
-        return self._given[name]
 
 
 def find_node(graph: Graph, text: str, flag: str) -> Node:

@@ -4,7 +4,7 @@ import numpy as np
 
 from trainops.interop.tensorflow.flow import Flow
 from trainops.interop.tensorflow.model import Graph, Node, Ref
-from trainops.interop.tensorflow.terms import MAX_INLINE_VALUES
+from trainops.interop.writer.terms import MAX_INLINE_VALUES
 
 _RENAMED = {
     "BiasAddV1": "BiasAdd",

@@ -7,21 +7,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from trainops.interop.tensorflow import calls, terms
+from trainops.interop.tensorflow import calls
 from trainops.interop.tensorflow.flow import ALWAYS, Flow, Guard
 from trainops.interop.tensorflow.model import ACCUMULATORS, VARIABLES, Node, Ref
-from trainops.interop.tensorflow.names import Identifiers
 from trainops.interop.tensorflow.selection import written
-from trainops.interop.tensorflow.terms import Term
+from trainops.interop.writer import terms
+from trainops.interop.writer.draft import Entry
+from trainops.interop.writer.names import Identifiers
+from trainops.interop.writer.terms import Term
 from trainops.spec import operators
 
 _MAX_INLINE_TEXT = 72
 _REPEATABLE = frozenset({"Const", "ReadVariableOp", "Shape"})
-
-
-class Translated(NamedTuple):
-    value: str
-    when: str | None = None
 
 
 @dataclass
@@ -30,8 +27,8 @@ class Sections:
 
     variables: dict[str, Node] = field(default_factory=dict)
     feeds: dict[str, Node] = field(default_factory=dict)
-    ops: dict[str, Translated] = field(default_factory=dict)
-    outputs: dict[str, Translated] = field(default_factory=dict)
+    ops: dict[str, Entry] = field(default_factory=dict)
+    outputs: dict[str, Entry] = field(default_factory=dict)
 
 
 class _Value(NamedTuple):
@@ -130,15 +127,15 @@ class _Translator:
         self.sections.ops[identifier] = self._entry(value._replace(term=value.term.typed()), guard)
         return _Value(Term(identifier), value.guard | guard)
 
-    def _entry(self, value: _Value, guard: Guard) -> Translated:
+    def _entry(self, value: _Value, guard: Guard) -> Entry:
         """Its `when` holds only the conditions that its inputs do not bring along."""
         conditions = [
-            self._value(predicate).term if side else calls.negated(self._value(predicate).term)
+            self._value(predicate).term if side else terms.negated(self._value(predicate).term)
             for predicate, side in sorted(guard - value.guard)
         ]
         if not conditions:
-            return Translated(value.term.text)
-        return Translated(value.term.text, functools.reduce(_both, conditions).text)
+            return value.term.text
+        return {"value": value.term.text, "when": functools.reduce(_both, conditions).text}
 
 
 def _both(left: Term, right: Term) -> Term:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trainops.base.dtypes import Array, is_inexact
-from trainops.spec.operators import ATOM, COMPARISON, POWER, SIGN
+from trainops.spec.operators import ATOM, COMPARISON, NOT, POWER, SIGN
 
 MAX_INLINE_VALUES = 64
 
@@ -44,6 +44,14 @@ def binary(left: Term, symbol: str, right: Term, binding: int) -> Term:
     """`a + (b + c)` keeps its brackets, because they change how floats round."""
     first = left.at_least(binding + (binding in (COMPARISON, POWER)))
     return Term(f"{first} {symbol} {right.at_least(binding + 1)}", binding)
+
+
+def negated(term: Term) -> Term:
+    return Term(f"not {term.at_least(NOT)}", NOT)
+
+
+def indexed(x: Term, items: Iterable[str]) -> Term:
+    return Term(f"{x.typed().at_least(ATOM)}[{', '.join(items)}]")
 
 
 def plain(value: Array) -> Any:

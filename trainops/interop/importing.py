@@ -1,0 +1,30 @@
+"""Choosing the importer for a model."""
+
+from collections.abc import Sequence
+
+from trainops.base.arguments import PathLike, as_path
+from trainops.errors import InputError
+from trainops.interop.writer.files import Imported, Request
+
+
+def import_model(
+    source: PathLike,
+    *,
+    spec: PathLike | None = None,
+    save: PathLike | None = None,
+    fetch: Sequence[str] = (),
+    targets: Sequence[str] = (),
+    cut: Sequence[str] = (),
+) -> Imported:
+    """Do what `trainops import` does: write a spec and a checkpoint for another tool's model.
+
+    The spec's outputs are the model's, or else the tensors in `fetch`. Each tensor in `cut` becomes a feed,
+    and `targets` are the nodes of a TensorFlow graph that a step runs.
+    """
+    if (path := as_path(source, "MODEL")) is None:
+        raise InputError("name the model to import")
+    request = Request(path, as_path(spec, "--spec"), as_path(save, "--save"), targets, fetch, cut)
+    # Each importer has dependencies of its own, so only the one that is needed is loaded.
+    from trainops.interop.tensorflow.importing import import_graph
+
+    return import_graph(request)

@@ -1,0 +1,1 @@
+"""What every importer shares: expressions as text, identifiers, and writing a spec with its checkpoint."""
