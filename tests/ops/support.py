@@ -33,6 +33,7 @@ FOR_IMPORTED_GRAPHS = {
 LIST_LENGTHS = {
     "ConcatOffset": "shape",
     "DynamicPartition": "num_partitions",
+    "IdentityN": "input",
     "ShapeN": "input",
     "Split": "num_split",
     "SplitV": "num_split",

@@ -15,6 +15,7 @@ from tests.ops.support import (
     results_of,
     through_spec,
 )
+from tests.reference import networks
 from tests.reference.case import F32, recorded
 from trainops import InputError
 from trainops.spec.catalogue import OPS
@@ -25,6 +26,7 @@ ELSEWHERE = {
     "optimizers": "ops/test_optimizers.py",
     "randomness": "ops/test_randomness.py",
     "Dropout": "ops/test_randomness.py",
+    **{case.op: "ops/test_networks.py" for case in networks.CASES},
     "sampling": "interop/tensorflow/test_sampling.py",
     **dict.fromkeys(FOR_IMPORTED_GRAPHS, "interop/tensorflow/test_ops.py"),
 }

@@ -8,6 +8,7 @@ from trainops.ops.registry import REQUIRED
 from trainops.spec.catalogue import OPS
 
 TENSORFLOW = json.loads(recorded("signatures")["json"][0].tobytes())
+del TENSORFLOW["Conv"]  # Ours has the arguments of Keras's.
 BUILT_IN = {
     "Gradient",
     "Minimize",
@@ -15,6 +16,18 @@ BUILT_IN = {
     "Dropout",
     "LayerNorm",
     "Gelu",
+    *[
+        "Zeros",
+        "Ones",
+        "Silu",
+        "LogSumExp",
+        "Sort",
+        "ArgSort",
+        "Attention",
+        "CrossEntropy",
+        "Conv",
+        "ConvTranspose",
+    ],
     "SigmoidCrossEntropyWithLogits",
 }
 

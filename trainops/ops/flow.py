@@ -67,6 +67,12 @@ def Identity(input: Tensor) -> Tensor:
 
 
 @op()
+def IdentityN(input: list[Tensor]) -> list[Tensor]:
+    """Its inputs as they are at this line; pick one with `name[i]`."""
+    return input
+
+
+@op()
 def StopGradient(input: Tensor) -> Tensor:
     """Its input, which gradients treat as a constant."""
     return stop_gradient(input)

@@ -3,7 +3,7 @@
 import math
 
 from trainops.base.dtypes import FLOAT32, is_half
-from trainops.compiler.graph import layout
+from trainops.compiler.graph import composites, layout
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.contraction import reduce, reduce_mean, reduce_sum
@@ -23,10 +23,14 @@ SELU_SCALE = 1.0507009873554805
 SELU_ALPHA = 1.6732632423543772
 
 
+def _named(name: str, x: Tensor, y: Tensor) -> Tensor:
+    return y.known_as(composites.Activation(name), x)
+
+
 @op("activations")
 def Relu(features: Tensor) -> Tensor:
     """max(x, 0)."""
-    y = maximum(features, 0)
+    y = _named("relu", features, maximum(features, 0))
     # Testing the result lets the input fuse away.
     return with_gradient(y, [features], lambda g: [where(y > 0, g, 0)])
 
@@ -72,12 +76,20 @@ def Softsign(features: Tensor) -> Tensor:
 
 
 @op("activations")
+def Silu(features: Tensor) -> Tensor:
+    """x * Sigmoid(x), also known as swish."""
+    return as_float(features) * sigmoid(features)
+
+
+@op("activations")
 def Gelu(features: Tensor, approximate: bool = False) -> Tensor:
     """x times the normal distribution function of x, or with `approximate` its tanh form."""
     x = as_float(features)
     if approximate:
-        return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))))
-    return 0.5 * x * (1 + elementwise("erf", x * math.sqrt(0.5)))
+        return _named(
+            "gelu_tanh", x, 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))))
+        )
+    return _named("gelu", x, 0.5 * x * (1 + elementwise("erf", x * math.sqrt(0.5))))
 
 
 def _exponentials(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -99,7 +111,7 @@ def Softmax(logits: Tensor) -> Tensor:
     logits = as_float(logits)
     _, powers, total = _exponentials(logits)
     y = with_gradient(powers / total, [logits], lambda g: [(g - reduce_sum(g * y, [-1], keep=True)) * y])
-    return y
+    return _named("softmax", logits, y)
 
 
 @op("logsoftmax")
@@ -107,7 +119,7 @@ def LogSoftmax(logits: Tensor) -> Tensor:
     """The logarithm of Softmax, without underflow."""
     logits = as_float(logits)
     largest, _, total = _exponentials(logits)
-    return (logits - largest) - log(total)
+    return _named("log_softmax", logits, (logits - largest) - log(total))
 
 
 @op("loss backprop")
@@ -202,7 +214,7 @@ def LayerNorm(
     x = as_float(x)
     wide = x.cast(FLOAT32) if is_half(x.dtype) else x
     mean, variance = _moments(wide, [-1])
-    y = (wide - mean) * rsqrt(variance + epsilon)
+    y = ((wide - mean) * rsqrt(variance + epsilon)).known_as(composites.Standardisation(epsilon), wide)
     y = y.cast(x.dtype) if is_half(x.dtype) else y
     y = y if scale is None else y * scale
     return y if offset is None else y + offset

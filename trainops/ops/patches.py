@@ -8,26 +8,27 @@ from trainops.compiler.graph.nodes import Tensor
 from trainops.compiler.graph.rows import checked, flatten, gather, segment_sum
 from trainops.compiler.scalar.algebra import where
 from trainops.compiler.scalar.reference import identity
-from trainops.ops.convolution import WINDOW, MaxPool, Sliding, is_first_largest
+from trainops.ops.convolution import MaxPool, Sliding
 from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
 from trainops.ops.values import Ints
+from trainops.ops.windows import is_first_largest, tap_axes, windows_of
 
 
 @op("patches")
 def ExtractImagePatches(images: Tensor, ksizes: Ints, strides: Ints, rates: Ints, padding: str) -> Tensor:
     """Makes each window of pixels the channels of one pixel."""
     sliding = Sliding(strides, padding, "NHWC", dilations=rates)
-    windows = sliding.windows(sliding.images(images), sliding.pair(ksizes, "ksizes"))
+    windows = windows_of(images, sliding.window(sliding.images(images), sliding.pair(ksizes, "ksizes")))
     return layout.reshape(windows, [*windows.shape[:3], layout.total(windows.shape[3:])])
 
 
 def _largest_places(sliding: Sliding, images: Tensor, ksize: Ints) -> Tensor:
     """Where in the flattened images the first largest value of each window lies."""
-    window = sliding.pair(ksize, "ksize")
-    chosen = is_first_largest(sliding.windows(images, window, identity("max", images.dtype)))
-    places = sliding.windows(layout.iota(*images.shape), window)
-    return reduce_sum(where(chosen, places, 0), WINDOW)
+    window = sliding.window(images, sliding.pair(ksize, "ksize"))
+    chosen = is_first_largest(windows_of(images, window, identity("max", images.dtype)))
+    places = windows_of(layout.iota(*images.shape), window)
+    return reduce_sum(where(chosen, places, 0), tap_axes(places))
 
 
 def _image_starts(images: Tensor) -> Tensor:

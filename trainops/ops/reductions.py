@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from trainops.base.dtypes import INT64, Array, DType, is_integer
+from trainops.base.dtypes import FLOAT32, INT64, Array, DType, is_half, is_integer
 from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.contraction import reduce, reduce_mean, reduce_sum
 from trainops.compiler.graph.elementwise import as_float, as_tensor, widened
-from trainops.compiler.graph.gradient import with_gradient
+from trainops.compiler.graph.gradient import stop_gradient, with_gradient
 from trainops.compiler.graph.nodes import Tensor
-from trainops.compiler.scalar.algebra import sqrt
+from trainops.compiler.scalar.algebra import equal, exp, is_finite, log, sqrt, where
 from trainops.compiler.scalar.reference import accumulator_dtype
 from trainops.errors import InputError
 from trainops.ops.arithmetic import boolean, square_of_real
@@ -50,6 +50,22 @@ _reduction(
     "sqrt(sum(x * x)).",
     lambda x, axis, keep: sqrt(reduce_sum(square_of_real(x), axis, keep=keep)),
 )
+
+
+def log_sum_exp(x: Tensor, axes: Ints | None, keep: bool = False) -> Tensor:
+    x = as_float(x)
+    wide = x.cast(FLOAT32) if is_half(x.dtype) else x
+    largest = stop_gradient(reduce("max", wide, axes, keep=True))
+    shift = where(is_finite(largest), largest, 0)
+    powers = exp(wide - shift)
+    total = reduce_sum(powers, axes, keep=True)
+    # Where every term is -inf, so is the result, and none of them has a gradient.
+    y = with_gradient(log(total) + shift, [wide], lambda g: [g * powers / where(equal(total, 0), 1, total)])
+    y = y if keep else layout.squeeze(y, range(x.rank) if axes is None else axes)
+    return y.cast(x.dtype) if is_half(x.dtype) else y
+
+
+_reduction("LogSumExp", "log(sum(exp(x))), without overflow.", log_sum_exp)
 
 
 def index_type(dtype: DType | None, default: DType) -> DType:

@@ -8,7 +8,16 @@ import numpy as np
 from trainops.base.dtypes import INT32, DType, is_inexact
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.builder import current
-from trainops.compiler.graph.elementwise import as_float, as_tensor, cast, full_like, literal, meet, promote
+from trainops.compiler.graph.elementwise import (
+    as_float,
+    as_tensor,
+    cast,
+    full_like,
+    literal,
+    meet,
+    promote,
+    scalar,
+)
 from trainops.compiler.graph.nodes import Dim, Extent, Tensor, bound, show
 from trainops.compiler.graph.rows import as_integers
 from trainops.compiler.scalar.algebra import equal, where
@@ -209,6 +218,17 @@ def Tile(input: Tensor, multiples: Dims) -> Tensor:
 def Fill(dims: Dims, value: Tensor) -> Tensor:
     """A tensor of one value."""
     return layout.broadcast(layout.conform(value, [], "'value'"), valid_shape(dims))
+
+
+def _filled(name: str, value: int) -> None:
+    @op(names=name, doc=f"{name} of a shape, in `dtype` or else the spec's float type.")
+    def filled(shape: Dims, dtype: DType | None = None) -> Tensor:
+        dtype = current().float_dtype if dtype is None else dtype
+        return layout.broadcast(scalar(value, dtype), valid_shape(shape))
+
+
+_filled("Zeros", 0)
+_filled("Ones", 1)
 
 
 @op("y")

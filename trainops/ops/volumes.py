@@ -1,17 +1,20 @@
-"""Convolution and pooling in three dimensions, out of those in two, each with its gradient op."""
+"""TensorFlow's convolution and pooling of volumes, each with its gradient op."""
 
 import math
 from collections.abc import Callable
 
 from trainops.compiler.graph import layout
+from trainops.compiler.graph.composites import Slide, Window
 from trainops.compiler.graph.contraction import reduce_sum
+from trainops.compiler.graph.elementwise import promote
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.scalar.algebra import where
 from trainops.errors import InputError
-from trainops.ops.convolution import WINDOW, AvgPool, Conv2D, MaxPool, Sliding
+from trainops.ops.convolution import AvgPool, MaxPool
 from trainops.ops.registry import op
 from trainops.ops.tf.backprop import pull_back, transposed
 from trainops.ops.values import Dims, Ints
+from trainops.ops.windows import convolve, on_each_plane, planes_of, same, tap_axes, windows_of
 
 
 def _channels(x: Tensor, data_format: str) -> int:
@@ -31,21 +34,11 @@ def _spatial(values: Ints, data_format: str, name: str) -> list[int]:
     return [by_axis[axis] for axis in "DHW"]
 
 
-def _on_each_plane(function: Callable[[Tensor], Tensor], volumes: Tensor) -> Tensor:
-    planes = function(layout.reshape(volumes, [layout.total(volumes.shape[:2]), *volumes.shape[2:]]))
-    return layout.reshape(planes, [*volumes.shape[:2], *planes.shape[1:]])
-
-
-def _spanned_planes(
-    x: Tensor, taps: int, stride: int, gap: int, padding: str, fill: float = 0
-) -> list[Tensor]:
-    """For each plane of a window, the planes of the volumes that it meets as the window moves."""
-    depth, reach = layout.fixed(x.shape[1]), (taps - 1) * gap + 1
-    margin = max((math.ceil(depth / stride) - 1) * stride + reach - depth, 0) * (padding == "SAME")
-    if (count := (depth + margin - reach) // stride + 1) < 1:
-        raise InputError(f"a window that spans {reach} planes does not fit volumes of {depth}")
-    x = layout.pad(x, [(0, 0), (margin // 2, margin - margin // 2), *[(0, 0)] * 3], fill)
-    return [layout.narrow(x, 1, tap * gap, count, stride) for tap in range(taps)]
+def _window(x: Tensor, taps: Ints, strides: Ints, padding: str, dilations: Ints = (1, 1, 1)) -> Window:
+    if padding not in ("SAME", "VALID"):
+        raise InputError(f"padding must be 'SAME' or 'VALID', not '{padding}'")
+    slides = map(Slide, taps, strides, dilations)
+    return tuple(map(same, slides, map(layout.fixed, x.shape[1:4])) if padding == "SAME" else slides)
 
 
 @op()
@@ -59,17 +52,14 @@ def Conv3D(
 ) -> Tensor:
     """Correlates volumes with a [depth, height, width, inputs, outputs] filter."""
     x = layout.move_axis(input, channels := _channels(input, data_format), 4)
-    stride, *plane_strides = _spatial(strides, data_format, "strides")
-    gap, *plane_gaps = _spatial(dilations, data_format, "dilations")
+    steps, gaps = _spatial(strides, data_format, "strides"), _spatial(dilations, data_format, "dilations")
     if filter.rank != 5 or filter.shape[3] != x.shape[4] or not filter.size:
         raise InputError(
             f"a filter of shape {show(filter.shape)} does not fit volumes of {show(input.shape)}"
         )
-    # The planes that a filter spans become more channels.
-    stacked = layout.concat(_spanned_planes(x, layout.fixed(filter.shape[0]), stride, gap, padding), 4)
-    weights = layout.reshape(layout.move_axis(filter, 0, 2), [*filter.shape[1:3], -1, filter.shape[4]])
-    y = _on_each_plane(lambda z: Conv2D(z, weights, plane_strides, padding, dilations=plane_gaps), stacked)
-    return layout.move_axis(y, 4, channels)
+    window = _window(x, [layout.fixed(dim) for dim in filter.shape[:3]], steps, padding, gaps)
+    x, filter = promote(x, filter, inexact=True)
+    return layout.move_axis(convolve(x, filter, window), 4, channels)
 
 
 @op()
@@ -113,7 +103,7 @@ def _pooled(
     """Within each plane, and then across the planes."""
     x = layout.move_axis(x, channels := _channels(x, form), 4)
     window, steps = _spatial(ksize, form, "ksize"), _spatial(strides, form, "strides")
-    planes = _on_each_plane(lambda z: pool(z, window[1:], steps[1:], padding), x)
+    planes = on_each_plane(lambda z: pool(z, window[1:], steps[1:], padding), x)
     flat = layout.reshape(planes, [*planes.shape[:2], layout.total(planes.shape[2:4]), planes.shape[4]])
     y = pool(flat, [window[0], 1], [steps[0], 1], padding)
     return layout.move_axis(layout.reshape(y, [*y.shape[:2], *planes.shape[2:]]), 4, channels)
@@ -144,18 +134,16 @@ def MaxPool3DGrad(
     largest = layout.reshape(
         largest, [layout.total(largest.shape[:2]), *largest.shape[2:4], 1, 1, largest.shape[4]]
     )
-    (taps, *window), (stride, *steps) = (
-        _spatial(ksize, data_format, "ksize"),
-        _spatial(strides, data_format, "strides"),
-    )
+    taps, steps = _spatial(ksize, data_format, "ksize"), _spatial(strides, data_format, "strides")
+    window = _window(layout.move_axis(orig_input, channels, 4), taps, steps, padding)
 
     def sum_of_ties(planes: Tensor) -> Tensor:
-        windows = Sliding(steps, padding, "NHWC").windows(planes, window, -math.inf)
-        return reduce_sum(where(abs(windows - largest) < 1e-5, windows, 0), WINDOW)
+        windows = windows_of(planes, window[1:], -math.inf)
+        return reduce_sum(where(abs(windows - largest) < 1e-5, windows, 0), tap_axes(windows))
 
     def pooled(x: Tensor) -> Tensor:
-        spanned = _spanned_planes(layout.move_axis(x, channels, 4), taps, stride, 1, padding, -math.inf)
-        first, *others = (_on_each_plane(sum_of_ties, each) for each in spanned)
+        spanned = planes_of(layout.move_axis(x, channels, 4), window[0], -math.inf)
+        first, *others = (on_each_plane(sum_of_ties, each) for each in spanned)
         return layout.move_axis(sum(others, first), 4, channels)
 
     return pull_back(pooled, [orig_input], grad)[0]

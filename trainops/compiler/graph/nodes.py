@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, Self, TypeAlias
 
 from trainops.base.dtypes import Array, DType
+from trainops.compiler.graph.composites import Kind
 from trainops.compiler.graph.primitives import Alias, Primitive
 from trainops.compiler.graph.sites import Site
 from trainops.compiler.scalar.algebra import Algebraic
@@ -63,6 +64,11 @@ class Node:
             yield from (count for count in tensor.counts() if count.node is not self)
 
 
+class Composite(NamedTuple):
+    kind: Kind
+    inputs: tuple["Tensor | None", ...]
+
+
 @dataclass(slots=True, eq=False)
 class Tensor(Algebraic):
     """A value within one step. A `weak` one stems from literals, and takes the dtype that it meets."""
@@ -73,6 +79,7 @@ class Tensor(Algebraic):
     weak: bool
     guard: Guard
     value: Array | None = None
+    composite: Composite | None = None
 
     @property
     def rank(self) -> int:
@@ -91,6 +98,12 @@ class Tensor(Algebraic):
         while isinstance(tensor.node.primitive, Alias):
             tensor = tensor.node.inputs[0]
         return tensor
+
+    def known_as(self, kind: Kind, *inputs: "Tensor | None") -> Self:
+        """Note that the nodes which lead from `inputs` to this tensor amount to one composite."""
+        if self not in inputs:
+            self.composite = Composite(kind, inputs)
+        return self
 
     def apply(self, op: str, *operands: "Tensor | float") -> "Tensor":
         return self.node.graph.elementwise(op, *operands)

@@ -42,6 +42,10 @@ class Alias:
     identity: object = None
 
 
+ROWS = Alias("rows")
+"""Marks the numbers of the rows in the batch."""
+
+
 @dataclass(frozen=True)
 class Map:
     """One scalar operation on inputs that broadcast together."""

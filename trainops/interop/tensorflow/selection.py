@@ -12,7 +12,7 @@ from trainops.interop.tensorflow.flow import Flow
 from trainops.interop.tensorflow.model import ACCUMULATORS, VARIABLES, Graph, Node, Ref
 from trainops.spec.catalogue import OPS
 
-_NOT_TENSORFLOWS = ("Gradient", "Minimize", "ApplyGradients", "Dropout", "LayerNorm", "Gelu")
+_NOT_TENSORFLOWS = ("Gradient", "Minimize", "ApplyGradients", "Dropout", "LayerNorm", "Gelu", "Conv")
 _UNLISTED = frozenset({*VARIABLES, "Placeholder", "Const", "IdentityN", "ReadVariableOp"})
 _KINDS = {
     r"(Ref)?(Enter|Exit|NextIteration)|LoopCond|(Stateless)?While|(TensorArray|TensorList|Stack).*": "a loop",
