@@ -6,6 +6,7 @@ import click
 
 import trainops
 from trainops_cli import checkpoints, importing, plot, reference, running
+from trainops_cli.repeats import check_repeats
 from trainops_cli.terminal import say, show_messages
 
 
@@ -24,6 +25,14 @@ class _Commands(click.Group):
             message, status = "interrupted", 130
         say(f"error: {message}")
         raise click.exceptions.Exit(status)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            check_repeats(command, arguments, ctx)
+        return name, command, arguments
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)

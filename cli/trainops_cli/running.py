@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 import trainops
+from trainops.errors import log
 from trainops_cli.terminal import be_quiet, print_table, progress_bar
 
 if TYPE_CHECKING:
@@ -23,10 +24,16 @@ _ENGINES = click.Choice(["native", "numpy", "cuda"])
 
 
 def _assignments(_context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    values: dict[str, str] = {}
     for text in given:
         if "=" not in text:
             raise click.BadParameter(f"{text!r} is not of the form {option.metavar}")
-    return dict(text.split("=", 1) for text in given)
+        name, value = text.split("=", 1)
+        # Popped, so that the last also comes after a setting that encloses it.
+        if (earlier := values.pop(name, value)) != value:
+            log.warning("%s %s=%s replaces %s=%s", option.opts[0], name, value, name, earlier)
+        values[name] = value
+    return values
 
 
 def _options(*options: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -41,7 +48,11 @@ def _options(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 _spec_options = _options(
     click.argument("spec", type=_PATH),
     click.option(
-        "--restore", type=_PATH, metavar="FILE", help="Take the variables from this checkpoint or directory."
+        "--restore",
+        multiple=True,
+        type=_PATH,
+        metavar="FILE",
+        help="Take the variables from this checkpoint or directory. Repeatable; later files win.",
     ),
     click.option(
         "--feed",
@@ -80,7 +91,10 @@ _engine_options = _options(
     ),
     click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors on stderr."),
 )
-_init_missing = click.option("--init-missing", is_flag=True, help="Initialise what the checkpoint lacks.")
+_start_options = _options(
+    click.option("--init-missing", is_flag=True, help="Initialise what the checkpoint lacks."),
+    click.option("--fresh-optimizer", is_flag=True, help="Restore no optimizer's slots or counts."),
+)
 
 
 def _loader(options: dict[str, Any]) -> Callable[[], trainops.Spec]:
@@ -108,8 +122,11 @@ def _signals_held_back() -> Iterator[None]:
 @click.option("--epochs", type=int, metavar="E", help="Run E more epochs.")
 @click.option("--until", type=int, metavar="STEP", help="Run until this step, however many runs it takes.")
 @_spec_options
-@_init_missing
+@_start_options
 @click.option("--save", type=_PATH, metavar="FILE", help="Save a checkpoint at the end.")
+@click.option(
+    "--save-only", multiple=True, metavar="GLOB", help="Put just these keys in that file. Repeatable."
+)
 @click.option(
     "--checkpoint-dir", type=_PATH, metavar="DIR", help="Resume from DIR, and save to it as the run goes."
 )
@@ -184,7 +201,7 @@ def infer(**options: Any) -> None:
 
 @click.command()
 @_spec_options
-@_init_missing
+@_start_options
 def check(**options: Any) -> None:
     """Check a spec against its data and checkpoint, and show what would run.
 

@@ -72,7 +72,11 @@ def trainops(line, status=0):
 
 def run_n(line, status=0):
     """On the engine that starts soonest, unless the line names another."""
-    return trainops(f"run-n --engine numpy {line}", status)
+    return trainops(_arguments(line), status)
+
+
+def _arguments(line):
+    return ["run-n", *([] if "--engine" in line else ["--engine", "numpy"]), *line.split()]
 
 
 def records(text):
@@ -133,7 +137,7 @@ class Job:
     def __init__(self, line, *before):
         self._stderr = Path(f"stderr-{next(self._numbers)}.txt").absolute()
         self._stderr.touch()
-        arguments = ["run-n", "--engine", "numpy", *line.split()]
+        arguments = _arguments(line)
         self._process = _forks.Process(target=_child, args=(arguments, self._stderr, before), daemon=True)
         self._process.start()
 

@@ -1,13 +1,14 @@
 """Checks on the paths and counts that commands and their Python forms are given."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 from trainops.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Sequence[PathLike] | None
 
 LAST_STEP = 1 << 62
 
@@ -17,6 +18,12 @@ def as_path(path: PathLike | None, flag: str) -> Path | None:
     if path == "":
         raise InputError(f"{flag} is empty")
     return None if path is None else Path(path)
+
+
+def as_paths(paths: Paths, flag: str) -> list[Path]:
+    """What was given for a flag that can be repeated."""
+    listed = [paths] if paths is None or isinstance(paths, str | os.PathLike) else paths
+    return [path for each in listed if (path := as_path(each, flag))]
 
 
 def check_count(flag: str, count: int, least: int) -> None:

@@ -1,9 +1,13 @@
 """The keys under which state is stored."""
 
-from trainops.errors import InputError
+import fnmatch
+from collections.abc import Collection, Iterable
+
+from trainops.errors import InputError, did_you_mean
 
 # The start of the keys of everything in a run that is not a variable or a slot.
 RUN_STATE = "_trainops/"
+ACCUMULATORS = RUN_STATE + "accumulators/"
 
 # HDF5 has no name that is both a dataset and a group, so `w` beside `w/Adam` is stored at `w/_value`.
 VALUE = "_value"
@@ -23,3 +27,13 @@ def check_key(key: str) -> None:
     else:
         return
     raise InputError(f"{key!r} cannot be a checkpoint key: {problem}")
+
+
+def matching(keys: Collection[str], globs: Iterable[str]) -> set[str]:
+    """The keys that match any of the patterns, each of which must match one. `*` also matches `/`."""
+    chosen: set[str] = set()
+    for glob in globs:
+        if not (matches := [key for key in keys if key == glob or fnmatch.fnmatchcase(key, glob)]):
+            raise InputError(f"no key matches '{glob}'{did_you_mean(glob, keys)}")
+        chosen.update(matches)
+    return chosen

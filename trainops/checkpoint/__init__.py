@@ -2,7 +2,8 @@
 
 from trainops.checkpoint.base import Checkpoint, DamagedCheckpoint, TensorType
 from trainops.checkpoint.directory import CheckpointDirectory, open_checkpoint
-from trainops.checkpoint.formats import probe_checkpoint, save_checkpoint
+from trainops.checkpoint.layered import open_restored
+from trainops.checkpoint.saving import probe_checkpoint, save_checkpoint
 
 __all__ = [
     "Checkpoint",
@@ -10,6 +11,7 @@ __all__ = [
     "DamagedCheckpoint",
     "TensorType",
     "open_checkpoint",
+    "open_restored",
     "probe_checkpoint",
     "save_checkpoint",
 ]

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -40,6 +40,8 @@ class Checkpoint(ABC):
     """An open checkpoint. It stays readable until closed, even if its file is replaced or removed."""
 
     format: str
+    # Whether trainops saved it.
+    is_own = False
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -47,6 +49,8 @@ class Checkpoint(ABC):
         self.entries: dict[str, TensorType] = {}
         # What the file holds besides numeric tensors and notes, each with a word or two on what it is.
         self.others: dict[str, str] = {}
+        # Entries that are further names of another, each with that one's key.
+        self.ties: dict[str, str] = {}
         self.checksummed: Collection[str] = ()
         self._verified: set[str] = set()
         with ExitStack() as resources:
@@ -65,6 +69,19 @@ class Checkpoint(ABC):
     def notes(self) -> Mapping[str, str]:
         """Text saved beside the tensors, by name."""
         return {}
+
+    @property
+    def layers(self) -> Sequence["Checkpoint"]:
+        """The files that make it up, the one that wins last."""
+        return (self,)
+
+    def extras(self) -> list[str]:
+        """The names of all that it holds besides tensors and notes."""
+        return list(self.others)
+
+    def origin(self, key: str) -> "Checkpoint":
+        """The layer that an entry is read from."""
+        return next(layer for layer in reversed(self.layers) if key in layer.entries)
 
     def read(self, key: str, out: Array | None = None) -> Array:
         """One tensor, verified, and read straight into `out` if that is given."""
@@ -103,6 +120,9 @@ class Checkpoint(ABC):
         return DamagedCheckpoint(
             f"{self.path}: '{key}' does not match its checksum: it was damaged or edited after it was saved"
         )
+
+    def __str__(self) -> str:
+        return " with ".join(str(layer.path) for layer in self.layers)
 
     def close(self) -> None:
         self._resources.close()

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
@@ -12,7 +12,8 @@ from trainops.base.claim import Claim
 from trainops.base.dtypes import Array
 from trainops.base.files import sync_folder, temporary_target
 from trainops.checkpoint.base import Checkpoint, DamagedCheckpoint
-from trainops.checkpoint.formats import open_file, save_checkpoint
+from trainops.checkpoint.formats import open_file
+from trainops.checkpoint.saving import save_checkpoint
 from trainops.errors import InputError, RunError, log
 
 _NAME = re.compile(r"step-([0-9]{9,})\.h5")
@@ -73,13 +74,14 @@ class CheckpointDirectory:
         step: int,
         notes: Mapping[str, str | None] = {},
         carry: Checkpoint | None = None,
+        drop: Collection[str] = (),
     ) -> Path:
         """Write the step's checkpoint, and only then remove those that it makes surplus."""
         self._claim.confirm()
         path = self.file_of(step)
         if path.exists() and not self._is_sound(path):
             _set_aside(path)
-        save_checkpoint(path, tensors, step=step, notes=notes, carry=carry)
+        save_checkpoint(path, tensors, step=step, notes=notes, carry=carry, drop=drop)
         self._soundness[path] = True
         self.prune(path)
         return path

@@ -60,10 +60,13 @@ class Hdf5Checkpoint(Checkpoint):
         self.checksummed = self._checksums.keys()
         self._read_header()
         self.names = read_names(self.file)
+        first_keys: dict[str, str] = {}
         for key, link in sorted(leaves(build_tree(self.names), self.path), key=lambda leaf: leaf[0]):
             if link.node and link.node.source:
                 self._paths[key] = link.node.source
                 self._list(key)
+                if key in self.entries and (first := first_keys.setdefault(link.node.source, key)) != key:
+                    self.ties[key] = first
             else:
                 self.others[key] = "dangling link"
 
@@ -80,6 +83,7 @@ class Hdf5Checkpoint(Checkpoint):
         if not (isinstance(step, int | np.integer) and 0 <= step < 1 << 63):
             raise DamagedCheckpoint(f"{self.path}: its step, {step}, is not a count")
         self.format, self.step = f"trainops format {version}", int(step)
+        self.is_own = True
 
     def _list(self, key: str) -> None:
         member = h5o.open(self.file.id, encoded(self._paths[key]))
@@ -148,6 +152,11 @@ class Hdf5Checkpoint(Checkpoint):
         defined = {self._paths[key]: 1 for key in self._checksums}
         defined["/"] = sum(name in self.file.attrs for name in layout.ROOT_ATTRIBUTES)
         return {name.path for name in self.names if name.attribute_count > defined.get(name.path, 0)}
+
+    def extras(self) -> list[str]:
+        with reporting_damage(self.path):
+            described = sorted(self.paths_with_attributes)
+            return [*self.others, *(name for path in described for name in self.file[path].attrs)]
 
     @functools.cached_property
     def _keys_by_path(self) -> dict[str, str]:

@@ -118,6 +118,14 @@ def assign(root: Node, key: str, same_data: Callable[[str, str], bool]) -> None:
         groups[-1].members[name] = Link(Node(False, node.source if node else None, new_key=key))
 
 
+def tie(root: Node, key: str, first: str) -> None:
+    """Make `key` another name of `first`."""
+    groups, name = _locate(root, first)
+    link = groups[-1].members[name]
+    groups, name = _locate(root, key)
+    groups[-1].members[name] = link
+
+
 def move(root: Node, moved: Mapping[str, str | None]) -> None:
     """Rename keys, all at once, and remove those that map to None."""
     places = {old: _locate(root, old, untie=True) for old in moved}

@@ -17,7 +17,7 @@ from trainops.checkpoint.base import TensorType, bytes_of, checksum_of
 from trainops.checkpoint.contents import Contents
 from trainops.checkpoint.hdf5_carry import Carrier
 from trainops.checkpoint.hdf5_reader import CHECKSUM_DTYPE, CHECKSUM_NAME, Hdf5Checkpoint
-from trainops.checkpoint.hdf5_tree import Node, assign, build_tree, encoded, move
+from trainops.checkpoint.hdf5_tree import Node, assign, build_tree, encoded, move, tie
 
 
 def write(binary_file: BinaryIO, contents: Contents) -> None:
@@ -60,6 +60,8 @@ class _Writer:
         move(root, self._contents.moved)
         for key in sorted([*self._contents.entries, *self._notes]):
             assign(root, key, self._same_data)
+        for key, first in self._contents.ties.items():
+            tie(root, key, first)
         self._record(root, "/")
         # Soft links wait until last, when it is known where their targets have gone.
         hard, soft = deque([("/", root)]), deque[tuple[str, Node | None, str]]()

@@ -21,6 +21,7 @@ from trainops.checkpoint.contents import Contents
 from trainops.errors import TrainopsError
 
 _STEP = RUN_STATE + "_step"
+_OWN_COMMENT = b"trainops"
 
 _KINDS = {"S": "text", "U": "text", "O": "Python objects", "V": "records"}
 
@@ -49,6 +50,8 @@ class NpzCheckpoint(Checkpoint):
             self.step = max(0, int(self.read(_STEP)))
             del self.entries[_STEP]
         self.checksummed = self.entries.keys()
+        is_marked = all(member.comment == _OWN_COMMENT for member in self._members.values())
+        self.is_own = is_marked or bool(self.step or self._note_keys)
 
     def _list(self, key: str, shape: tuple[int, ...], dtype: DType) -> None:
         if dtype.name in dtypes.NAMES:
@@ -106,6 +109,8 @@ def write(file: BinaryIO, contents: Contents) -> None:
 
 
 def _write_member(archive: zipfile.ZipFile, key: str, array: Array) -> None:
-    with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as stream:
+    member = zipfile.ZipInfo(f"{key}.npy")
+    member.comment = _OWN_COMMENT
+    with archive.open(member, "w", force_zip64=True) as stream:
         npy.write_array_header_1_0(stream, npy.header_data_from_array_1_0(array))
         stream.write(bytes_of(array))

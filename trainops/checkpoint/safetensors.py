@@ -43,6 +43,12 @@ class SafetensorsCheckpoint(Checkpoint):
                     self.others[key] = tensor.get_dtype()
             self.metadata: dict[str, str] = self._file.metadata() or {}
             self._read_state(self.metadata.pop(_STATE, None), self.metadata.pop(CHECKSUM_ATTRIBUTE, None))
+        # The library stores a shared tensor once, and each of its other names as metadata.
+        stored = set(self.entries)
+        for name, key in sorted(self.metadata.items()):
+            if key in stored and name not in stored and name != "format":
+                self.ties[name], self.entries[name] = self.metadata.pop(name), self.entries[key]
+        self.checksummed = {key for key in self.entries if self.ties.get(key, key) in self._checksums}
 
     def _read_state(self, text: str | None, checksum: str | None) -> None:
         self._notes: dict[str, str] = {}
@@ -53,7 +59,7 @@ class SafetensorsCheckpoint(Checkpoint):
             raise self._checksum_failure("__metadata__")
         state = json.loads(text)
         self.step, self._notes, self._checksums = int(state["step"]), state["notes"], state["checksums"]
-        self.checksummed = self._checksums.keys()
+        self.is_own = True
         if missing := self._checksums.keys() - self.entries.keys():
             raise self._checksum_failure(min(missing))
 
@@ -62,6 +68,7 @@ class SafetensorsCheckpoint(Checkpoint):
         return self._notes
 
     def _read_into(self, key: str, out: Array) -> None:
+        key = self.ties.get(key, key)
         with self._reporting_damage():
             out[...] = self._file.get_tensor(key)
         if key in self._checksums and checksum_of(bytes_of(out)) != self._checksums[key]:
@@ -77,9 +84,15 @@ class SafetensorsCheckpoint(Checkpoint):
 
 def write(file: BinaryIO, contents: Contents, origin: Checkpoint | None) -> None:
     """The library's writer wants every tensor in memory at once and a file of its own, so this streams."""
-    metadata = origin.metadata if isinstance(origin, SafetensorsCheckpoint) else {}
+    ties, metadata = contents.ties, {}
+    if isinstance(origin, SafetensorsCheckpoint):
+        metadata = {**origin.metadata, **ties}
+    else:  # Few readers look for names in the metadata.
+        ties = {}
     # Widest first, which aligns every tensor.
-    keys = sorted(contents.entries, key=lambda key: (-contents.entries[key].dtype.itemsize, key))
+    keys = sorted(
+        contents.entries.keys() - ties, key=lambda key: (-contents.entries[key].dtype.itemsize, key)
+    )
     checksums = dict.fromkeys(keys, checksum_of(b""))
     file.write(_header(contents, checksums, metadata))
     for key in keys:

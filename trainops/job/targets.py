@@ -1,5 +1,6 @@
 """Where a job writes: claimed and probed before step 1, and written in the order that loses nothing."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,16 +9,10 @@ from typing import TypeAlias
 from trainops.base.arguments import same_file
 from trainops.base.claim import claim_file
 from trainops.base.files import probe_writable
-from trainops.checkpoint import (
-    Checkpoint,
-    CheckpointDirectory,
-    TensorType,
-    open_checkpoint,
-    probe_checkpoint,
-    save_checkpoint,
-)
+from trainops.checkpoint import Checkpoint, CheckpointDirectory, open_checkpoint
 from trainops.errors import InputError
 from trainops.records import Writer, open_records, open_tensorboard
+from trainops.session.destination import Destination
 from trainops.session.session import Session
 
 # A step has two states to save: during its validation, and after it.
@@ -33,6 +28,7 @@ class Places:
     keep: int | None = None
     out: Path | None = None
     tensorboard: Path | None = None
+    save_only: str | Sequence[str] = ()
 
 
 class Targets:
@@ -54,13 +50,13 @@ class Targets:
         if self.directory and (newest := self.directory.newest()):
             self.resumed = resources.enter_context(newest)
 
-    def open(self, session: Session) -> None:
+    def open(self, session: Session, restore: Sequence[Path]) -> None:
         """Refuse now a save that would fail later, and start the records."""
         store, places, enter = session.store, self._places, self._resources.enter_context
-        entries = {key: TensorType(array.shape, array.dtype) for key, array in store.saved().items()}
-        next_in_directory = self.directory.file_of(store.step + 1) if self.directory else None
-        for target in filter(None, [self.file, next_in_directory]):
-            probe_checkpoint(target, entries, store.checkpoint)
+        if self.file:
+            self._destination = Destination(self.file, session, places.save_only, restore)
+        if self.directory:  # It holds all the state, whatever `save_only` says, as a rerun needs all of it.
+            Destination(self.directory.file_of(store.step + 1), session, (), restore)
         self._start = _moment(session)
         self._in_directory = self._start if self.resumed else None
         after = store.step - session.is_validating if self.resumed else None
@@ -75,10 +71,13 @@ class Targets:
     def file_is_current(self, session: Session) -> bool:
         """Whether the file of `--save` holds the very state that the job started from."""
         start = session.store.checkpoint
-        if not (self.file and start and (self.resumed or same_file(self.file, start.path))):
+        if not (
+            self.file and start and (self.resumed or all(same_file(self.file, x.path) for x in start.layers))
+        ):
             return False
         with suppress(InputError), open_checkpoint(self.file) as saved:
-            return (saved.step, saved.notes) == (start.step, start.notes)
+            same_moment = (saved.step, saved.notes) == (start.step, start.notes)
+            return same_moment and saved.entries == self._destination.entries
         return False
 
     def save(self, session: Session, *, to_file: bool) -> list[Path]:
@@ -94,7 +93,7 @@ class Targets:
                 writer.sync()
         try:
             if file:
-                save_checkpoint(file, **snapshot)
+                self._destination.write(snapshot)
                 saved.append(file)
         finally:
             if directory:

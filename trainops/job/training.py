@@ -1,13 +1,13 @@
 """`run-n`: a number of steps with records and checkpoints, safe to stop at any moment."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from trainops.base.arguments import PathLike, as_path, check_count
+from trainops.base.arguments import PathLike, Paths, as_path, as_paths, check_count
 from trainops.base.signals import Signals, Stopped
-from trainops.checkpoint import Checkpoint, open_checkpoint
+from trainops.checkpoint import Checkpoint, open_restored
 from trainops.checkpoint.base import checksum_of
 from trainops.errors import InputError, log
 from trainops.job.differences import report_differences
@@ -29,9 +29,11 @@ def train(
     n: int | None = None,
     epochs: int | None = None,
     until: int | None = None,
-    restore: PathLike | None = None,
+    restore: Paths = None,
     init_missing: bool = False,
+    fresh_optimizer: bool = False,
     save: PathLike | None = None,
+    save_only: str | Sequence[str] = (),
     checkpoint_dir: PathLike | None = None,
     save_every: int | str | None = None,
     keep: int | None = None,
@@ -52,7 +54,7 @@ def train(
     team = _join() if distributed else Team()
     try:
         with Signals() as signals, team, ExitStack() as resources:
-            goal, start = Goal(n, epochs, until), as_path(restore, "--restore")
+            goal, start = Goal(n, epochs, until), as_paths(restore, "--restore")
             check_count("--every", every, 1)
             places = Places(
                 as_path(save, "--save"),
@@ -60,6 +62,7 @@ def train(
                 keep,
                 as_path(out, "--out"),
                 as_path(tensorboard, "--tensorboard"),
+                save_only,
             )
             cadence = _cadence(places, save_every)
             if distributed and engine == "cuda":
@@ -72,18 +75,25 @@ def train(
                 targets = _claim(spec, places if team.leads else Places(), start, resources, distributed)
                 checkpoint = _starting_point(spec, targets, start, resources) if team.leads else None
             # The lead's choice holds for all, since a directory's newest checkpoint can change.
-            chosen = team.exchange(checkpoint and str(checkpoint.path))[0]
+            files = [str(layer.path) for layer in checkpoint.layers] if checkpoint else []
+            chosen, fresh = team.exchange([files, fresh_optimizer and not targets.resumed])[0]
             with signals.abandonable():
                 if chosen and not checkpoint:
-                    checkpoint = resources.enter_context(open_checkpoint(chosen))
+                    checkpoint = resources.enter_context(open_restored(chosen))
                 session = Session(
-                    spec, checkpoint, init_missing=init_missing, nan=nan, needs_rows=bool(epochs), team=team
+                    spec,
+                    checkpoint,
+                    init_missing=init_missing,
+                    fresh_optimizer=fresh,
+                    nan=nan,
+                    needs_rows=bool(epochs),
+                    team=team,
                 )
                 session.start(engine, threads)
                 if targets.resumed:
                     session.resume_validation(targets.resumed)
                 if team.leads:
-                    targets.open(session)
+                    targets.open(session, start)
             order, first = session.stepper.order, session.store.step
             last = goal.last_step(first, order.per_epoch if order else 0)
             _fall_in(session, [first, last, every, cadence.steps, nan, engine])
@@ -112,6 +122,8 @@ def _join() -> Team:
 def _cadence(places: Places, save_every: int | str | None) -> Cadence:
     if places.keep is not None and not places.checkpoint_dir:
         raise InputError("--keep needs --checkpoint-dir")
+    if places.save_only and not places.save:
+        raise InputError("--save-only needs --save: a checkpoint directory always holds all the state")
     if save_every is None:
         return Cadence(seconds=_DEFAULT_SAVE_SECONDS if places.checkpoint_dir else None)
     if not (places.checkpoint_dir or places.save):
@@ -119,7 +131,7 @@ def _cadence(places: Places, save_every: int | str | None) -> Cadence:
     return Cadence.parse(save_every)
 
 
-def _claim(spec: Spec, places: Places, restore: Path | None, resources: ExitStack, shared: bool) -> Targets:
+def _claim(spec: Spec, places: Places, restore: list[Path], resources: ExitStack, shared: bool) -> Targets:
     refuse_overwrites(spec, {"--save": places.save, "--out": places.out}, restore)
     if not shared:
         launch.warn_of_siblings()
@@ -129,16 +141,14 @@ def _claim(spec: Spec, places: Places, restore: Path | None, resources: ExitStac
 
 
 def _starting_point(
-    spec: Spec, targets: Targets, restore: Path | None, resources: ExitStack
+    spec: Spec, targets: Targets, restore: list[Path], resources: ExitStack
 ) -> Checkpoint | None:
     if resumed := targets.resumed:
         log.info("resuming from %s at step %d", resumed.path, resumed.step)
         report_differences(spec, resumed)
         return resumed
-    if restore is None:
-        return None
-    checkpoint = resources.enter_context(open_checkpoint(restore))
-    log.info("restoring %s at step %d", checkpoint.path, checkpoint.step)
+    if checkpoint := resources.enter_context(open_restored(restore)):
+        log.info("restoring %s at step %d", checkpoint, checkpoint.step)
     return checkpoint
 
 

@@ -4,14 +4,12 @@ As there, only the state-changing ops that `output_dict` needs run, and nothing 
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from trainops.base.arguments import PathLike, check_count
+from trainops.base.arguments import Paths, check_count
 from trainops.base.dtypes import Array
-from trainops.checkpoint import Checkpoint, open_checkpoint
+from trainops.checkpoint import open_restored
 from trainops.errors import InputError
 from trainops.session.queries import evaluate
 from trainops.session.run import unwrapped
@@ -29,7 +27,7 @@ _ENGINE = "native"
 def run_n(
     output_dict: Mapping[K, Handle],
     feed_dict: FeedDict | None = None,
-    restore_checkpoint_path: PathLike | None = None,
+    restore_checkpoint_path: Paths = None,
     n: int = 1,
 ) -> list[dict[K, Any]]:
     """Run `n` steps with the same feeds, and return the values of `output_dict` at each.
@@ -38,7 +36,7 @@ def run_n(
     """
     check_count("n", n, 0)
     spec = with_feeds(_fetching(output_dict), _by_name(feed_dict))
-    with _opened(restore_checkpoint_path) as checkpoint:
+    with open_restored(restore_checkpoint_path or None) as checkpoint:
         session = Session(spec, checkpoint, nan="allow", only_fetched=True)
         session.start(_ENGINE, None)
     results = [_keyed(output_dict, record) for record in _records(session, n)]
@@ -49,14 +47,14 @@ def run_n(
 def run_feeds(
     output_dict: Mapping[K, Handle],
     feed_dicts: Iterable[FeedDict | None],
-    restore_checkpoint_path: PathLike | None = None,
+    restore_checkpoint_path: Paths = None,
 ) -> list[dict[K, Any]]:
     """Run one step for each of `feed_dicts`, and return the values of `output_dict` at each."""
     spec = _fetching(output_dict)
     results = []
     # Feeds of the same names and types share a compiled step, into which their values are copied.
     sessions: dict[object, Session] = {}
-    with _opened(restore_checkpoint_path) as checkpoint:
+    with open_restored(restore_checkpoint_path or None) as checkpoint:
         store = Store(checkpoint, spec.seed)
         for feed_dict in feed_dicts:
             fed = with_feeds(spec, values := _by_name(feed_dict))
@@ -77,17 +75,13 @@ def run_feeds(
 
 
 def infer(
-    restore_checkpoint_path: PathLike | None,
+    restore_checkpoint_path: Paths,
     output_dict: Mapping[K, Handle],
     feed_dict: FeedDict | None = None,
 ) -> dict[K, Any]:
     """The values of `output_dict` for all the data, with `training` false and no state changed."""
     spec = with_feeds(_fetching(output_dict), _by_name(feed_dict))
     return _keyed(output_dict, evaluate(spec, restore=restore_checkpoint_path or None).values)
-
-
-def _opened(path: PathLike | None) -> AbstractContextManager[Checkpoint | None]:
-    return open_checkpoint(Path(path)) if path else nullcontext()
 
 
 def _fetching(output_dict: Mapping[K, Handle]) -> Spec:

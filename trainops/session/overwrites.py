@@ -1,6 +1,6 @@
 """Refusing outputs that would land on an input."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from trainops.base.arguments import refuse_overwrite
@@ -10,12 +10,16 @@ from trainops.errors import InputError
 from trainops.spec.model import Spec
 
 
-def refuse_overwrites(spec: Spec, outputs: Mapping[str, Path | None], restore: Path | None) -> None:
+def refuse_overwrites(spec: Spec, outputs: Mapping[str, Path | None], restore: Sequence[Path]) -> None:
     """An output may not land on an input or on another output. Only `--save` may replace `--restore`."""
     feeds = [*spec.feeds.values(), *(spec.validation.feeds.values() if spec.validation else ())]
     taken = [("the spec", spec.path), *((f"the data of feed '{feed.name}'", feed.file) for feed in feeds)]
     for flag, path in outputs.items():
-        rivals = taken if flag == "--save" else [*taken, ("the checkpoint to restore", restore)]
+        rivals = (
+            taken
+            if flag == "--save"
+            else [*taken, *(("the checkpoint to restore", file) for file in restore)]
+        )
         refuse_overwrite(flag, path, rivals)
         if flag != "--save" and path and is_step_file(path):
             raise InputError(f"{flag} {path} has the name of a checkpoint in a checkpoint directory")

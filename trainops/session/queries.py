@@ -1,15 +1,14 @@
 """`infer` and `check`: the commands that run no training step."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from trainops.base.arguments import PathLike, as_path
+from trainops.base.arguments import PathLike, Paths, as_path, as_paths
 from trainops.base.dtypes import Array
 from trainops.base.files import probe_writable
 from trainops.base.memory import require_memory
-from trainops.checkpoint import open_checkpoint
+from trainops.checkpoint import open_restored
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.rows import SparseRows
 from trainops.compiler.graph.state import State
@@ -43,7 +42,7 @@ class Evaluation:
 def evaluate(
     spec: Spec,
     *,
-    restore: PathLike | None = None,
+    restore: Paths = None,
     out: PathLike | None = None,
     engine: str = "native",
     threads: int | None = None,
@@ -51,13 +50,13 @@ def evaluate(
     """Do what `trainops infer` does: the outputs for all the data, written to `out` if that is given."""
     if not spec.outputs:
         raise InputError(f"{spec.label} has no 'outputs'; name what to compute with --fetch")
-    restore, out = as_path(restore, "--restore"), as_path(out, "--out")
+    restore, out = as_paths(restore, "--restore"), as_path(out, "--out")
     if out is not None:
         format_of(out)
         refuse_overwrites(spec, {"--out": out}, restore)
         if not is_stream(out):
             probe_writable(out)
-    with open_checkpoint(restore) if restore else nullcontext() as checkpoint:
+    with open_restored(restore) as checkpoint:
         store = Store(checkpoint, spec.seed)
         inference = Inference(spec, spec.outputs, store)
         inference.bind(engine, threads)
@@ -94,11 +93,12 @@ class Check:
     steps_per_epoch: int | None
 
 
-def check(spec: Spec, *, restore: PathLike | None = None, init_missing: bool = False) -> Check:
+def check(
+    spec: Spec, *, restore: Paths = None, init_missing: bool = False, fresh_optimizer: bool = False
+) -> Check:
     """Find every mistake that `train` would before step 1, without allocating or changing anything."""
-    restore = as_path(restore, "--restore")
-    with open_checkpoint(restore) if restore else nullcontext() as checkpoint:
-        session = Session(spec, checkpoint, init_missing=init_missing)
+    with open_restored(restore) as checkpoint:
+        session = Session(spec, checkpoint, init_missing=init_missing, fresh_optimizer=fresh_optimizer)
         stepper = session.stepper
         session.store.check(stepper.states)
         if checkpoint:

@@ -1,15 +1,18 @@
 """`Run`: stepping, reading and saving from Python."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from trainops.base.arguments import PathLike, check_count
+from trainops.base.arguments import PathLike, Paths, check_count
 from trainops.base.dtypes import Array
 from trainops.base.signals import interrupt_deferred
-from trainops.checkpoint import open_checkpoint, save_checkpoint
+from trainops.checkpoint import open_restored
 from trainops.errors import InputError, did_you_mean
+from trainops.session.destination import Destination
 from trainops.session.overwrites import refuse_overwrites
 from trainops.session.session import NanPolicy, Session
 from trainops.spec.model import Spec
@@ -26,19 +29,20 @@ class Run:
         self,
         spec: Spec,
         *,
-        restore: PathLike | None = None,
+        restore: Paths = None,
         init_missing: bool = False,
+        fresh_optimizer: bool = False,
         nan: NanPolicy = "stop",
         engine: str = "native",
         threads: int | None = None,
     ) -> None:
-        self._checkpoint = open_checkpoint(Path(restore)) if restore else None
-        try:
-            self._session = Session(spec, self._checkpoint, init_missing=init_missing, nan=nan)
+        with ExitStack() as resources:
+            checkpoint = resources.enter_context(open_restored(restore or None))
+            self._session = Session(
+                spec, checkpoint, init_missing=init_missing, fresh_optimizer=fresh_optimizer, nan=nan
+            )
             self._session.start(engine, threads)
-        except BaseException:
-            self.close()
-            raise
+            self._resources = resources.pop_all()
 
     @property
     def steps_done(self) -> int:
@@ -74,13 +78,12 @@ class Run:
         session.stepper.program.download(session.store.arrays)
         return saved()[key].copy()
 
-    def save(self, path: PathLike) -> None:
-        refuse_overwrites(self._session.spec, {"--save": Path(path)}, None)
-        save_checkpoint(Path(path), **self._session.snapshot())
+    def save(self, path: PathLike, *, save_only: str | Sequence[str] = ()) -> None:
+        refuse_overwrites(self._session.spec, {"--save": Path(path)}, ())
+        Destination(Path(path), self._session, save_only, ()).write(self._session.snapshot())
 
     def close(self) -> None:
-        if self._checkpoint:
-            self._checkpoint.close()
+        self._resources.close()
 
     def __enter__(self) -> Self:
         return self

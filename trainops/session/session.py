@@ -39,6 +39,7 @@ class Session:
         checkpoint: Checkpoint | None,
         *,
         init_missing: bool = False,
+        fresh_optimizer: bool = False,
         nan: NanPolicy = "stop",
         only_fetched: bool = False,
         changing: Collection[str] = (),
@@ -49,7 +50,9 @@ class Session:
         if nan not in ("stop", "trace", "allow"):
             raise InputError(f"nan must be 'stop', 'trace' or 'allow', not '{nan}'")
         self.spec, self._nan, self.team = spec, nan, team or Team()
-        self.store = store or Store(checkpoint, spec.seed, init_missing=init_missing)
+        self.store = store or Store(
+            checkpoint, spec.seed, init_missing=init_missing, fresh_optimizer=fresh_optimizer
+        )
         self.error: Exception | None = None
         self.is_whole = True
         self._only_fetched = only_fetched
@@ -158,7 +161,13 @@ class Session:
         }
         if self.stepper.order:
             notes["position"] = self.stepper.order.note()
-        return {"tensors": store.saved(), "step": store.step, "notes": notes, "carry": store.checkpoint}
+        return {
+            "tensors": store.saved(),
+            "step": store.step,
+            "notes": notes,
+            "carry": store.checkpoint,
+            "drop": store.dropped(),
+        }
 
     def report_tallies(self) -> None:
         """Warn of stale gradients, and of ops that never ran."""

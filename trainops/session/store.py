@@ -27,26 +27,38 @@ def state_bytes(states: Iterable[State]) -> int:
 
 
 class Store:
-    def __init__(self, checkpoint: Checkpoint | None, seed: int, *, init_missing: bool = False) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint | None,
+        seed: int,
+        *,
+        init_missing: bool = False,
+        fresh_optimizer: bool = False,
+    ) -> None:
         self.checkpoint = checkpoint
         self.step = checkpoint.step if checkpoint else 0
         self.states: dict[str, State] = {}
         self.arrays: dict[str, Array] = {}
         self._seed, self._init_missing = seed, init_missing
-        self._foreign: set[str] = set()
+        self._fresh_optimizer = fresh_optimizer
+        # What the checkpoint holds, and the run neither takes nor carries along.
+        self._ignored = restoring.left_by_optimizers(checkpoint) if checkpoint and fresh_optimizer else set()
 
     def check(self, states: Iterable[State]) -> None:
         """Refuse a checkpoint that does not fit these states."""
         checkpoint, saved = self.checkpoint, [state for state in states if not state.transient]
         if checkpoint is None:
             return
+        if self._fresh_optimizer:
+            fresh = restoring.of_optimizers(saved)
+            saved = [state for state in saved if state.key not in fresh]
         absent = restoring.missing(checkpoint, saved)
         if restoring.unfit(checkpoint, saved) or (absent and not self._init_missing):
             raise restoring.mismatch_error(checkpoint, saved, may_lack=self._init_missing)
         if absent:
             log.warning(
                 "%s lacks these, so they start afresh: %s",
-                checkpoint.path,
+                checkpoint,
                 listing([x.key for x in absent], 100),
             )
 
@@ -55,7 +67,12 @@ class Store:
         new = [state for state in states if state.key not in self.states]
         self.check(new)
         if self.checkpoint:
-            self._foreign.update(restoring.foreign(self.checkpoint, new))
+            self._ignored -= {state.key for state in new}
+            self._ignored.update(
+                restoring.of_optimizers(new)
+                if self._fresh_optimizer
+                else restoring.foreign(self.checkpoint, new)
+            )
         what = "this run"
         if new:
             largest = max(new, key=lambda state: state_bytes([state]))
@@ -66,8 +83,13 @@ class Store:
             self.states[state.key] = state
             self.arrays[state.key] = self._first_value(state)
         for state in new:
-            if state.length and self.checkpoint and state.key in self.checkpoint.entries:
-                self.arrays[state.length.key][...] = self.checkpoint.entries[state.key].shape[0]
+            if state.length and (stored := self._stored(state)):
+                self.arrays[state.length.key][...] = stored.shape[0]
+
+    def _stored(self, state: State) -> TensorType | None:
+        """The checkpoint's entry, if the state starts from it."""
+        afresh = state.transient or state.key in self._ignored
+        return self.checkpoint.entries.get(state.key) if self.checkpoint and not afresh else None
 
     def _first_value(self, state: State, *, again: bool = False) -> Array:
         """With `again`, the arrays of other states have moved on, and cannot be copied."""
@@ -76,8 +98,7 @@ class Store:
             (np.zeros if state.length else aligned_empty)(state.shape, state.dtype),
             state.initial,
         )
-        afresh = state.transient or state.key in self._foreign
-        if self.checkpoint and not afresh and (stored := self.checkpoint.entries.get(state.key)):
+        if self.checkpoint and (stored := self._stored(state)):
             self.checkpoint.read(state.key, array[: stored.shape[0]] if state.length else array)
         elif isinstance(initial, State):
             array[...] = (
@@ -107,15 +128,24 @@ class Store:
 
     def notes(self) -> dict[str, str]:
         """What a save must say about its tensors."""
-        owners = {x.owner.entry: x.owner.optimizer for x in self.states.values() if x.owner}
-        if optimizers := restoring.optimizers(self.checkpoint) | owners:
+        owners = [x.owner for x in self.states.values() if x.owner and not x.owner.adopted]
+        if optimizers := restoring.optimizers(self.checkpoint) | {x.entry: x.optimizer for x in owners}:
             return {restoring.OPTIMIZERS_NOTE: json.dumps(optimizers, sort_keys=True)}
         return {}
 
     def unused(self) -> list[str]:
-        """The tensors of the checkpoint that no state has taken."""
+        """The tensors of the checkpoint that no state has taken, and that saves carry along."""
         keys = self.checkpoint.entries if self.checkpoint else {}
-        return [key for key in keys if key not in self.states]
+        return [key for key in keys if key not in self.states and key not in self._ignored]
+
+    def dropped(self) -> list[str]:
+        """Those that saves leave behind."""
+        return sorted(self._ignored - self.states.keys())
+
+    def entries(self) -> dict[str, TensorType]:
+        """All that a save holds."""
+        carried = {key: self.checkpoint.entries[key] for key in self.unused()} if self.checkpoint else {}
+        return carried | {key: TensorType(array.shape, array.dtype) for key, array in self.saved().items()}
 
     def spoilt(self) -> list[str]:
         """The keys that hold a NaN or an infinity where they did not at the start."""

@@ -13,7 +13,7 @@ from trainops.base.keys import RUN_STATE
 from trainops.base.memory import require_memory
 from trainops.checkpoint import Checkpoint, TensorType, open_checkpoint, probe_checkpoint
 from trainops.checkpoint.contents import Contents
-from trainops.checkpoint.formats import write_contents
+from trainops.checkpoint.saving import write_contents
 from trainops.errors import InputError
 
 _MOST_MISMATCHES_SHOWN = 20
@@ -39,7 +39,7 @@ def average_checkpoints(sources: Sequence[str | Path], target: str | Path) -> Av
         _require_same_tensors(checkpoints)
         newest = max(reversed(checkpoints), key=lambda checkpoint: checkpoint.step)
         averaged = {key: entry for key, entry in _model(newest).items() if dtypes.is_inexact(entry.dtype)}
-        probe_checkpoint(target, newest.entries)
+        probe_checkpoint(target, newest.entries, sources=[checkpoint.path for checkpoint in checkpoints])
         write_contents(
             Path(target), Contents(averaged, lambda key: _mean(checkpoints, key), newest.step, carry=newest)
         )

@@ -1,7 +1,6 @@
 """Copying a checkpoint into another format, under other names, or in another float type."""
 
-import fnmatch
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +8,11 @@ import numpy as np
 
 from trainops.base import dtypes
 from trainops.base.dtypes import Array, DType
-from trainops.base.keys import RUN_STATE, check_key
+from trainops.base.keys import RUN_STATE, check_key, matching
 from trainops.checkpoint import Checkpoint, TensorType, open_checkpoint, probe_checkpoint
 from trainops.checkpoint.contents import Contents
-from trainops.checkpoint.formats import write_contents
-from trainops.errors import InputError, did_you_mean, log
+from trainops.checkpoint.saving import write_contents
+from trainops.errors import InputError, log
 from trainops.toolbox.renaming import renamed_keys
 
 
@@ -55,7 +54,9 @@ def convert_checkpoint(
             for key, entry in checkpoint.entries.items()
             if (new_key := new_keys[key]) is not None
         }
-        probe_checkpoint(target, {key: change.new for key, change in changes.items()})
+        probe_checkpoint(
+            target, {key: change.new for key, change in changes.items()}, sources=[checkpoint.path]
+        )
         if not dry_run:
             contents = Contents(
                 entries={key: change.new for key, change in changes.items() if change.new != change.old},
@@ -77,21 +78,12 @@ def _new_keys(
         check_key(new)
     new_keys = renamed_keys([*checkpoint.entries, *checkpoint.others], rename)
     new_keys.update((RUN_STATE + name, RUN_STATE + name) for name in checkpoint.notes)
-    chosen = _matching(new_keys, only) if only else new_keys.keys()
+    chosen = matching(new_keys, only) if only else new_keys.keys()
     taken: dict[str, str] = {}
     for old in sorted(chosen):
         if taken.setdefault(new := new_keys[old], old) != old:
             raise InputError(f"cannot rename: '{taken[new]}' and '{old}' would both be '{new}'")
     return {old: new if old in chosen else None for old, new in new_keys.items()}
-
-
-def _matching(keys: Collection[str], globs: Iterable[str]) -> set[str]:
-    chosen: set[str] = set()
-    for glob in globs:
-        if not (matches := [key for key in keys if key == glob or fnmatch.fnmatchcase(key, glob)]):
-            raise InputError(f"no key matches '{glob}'{did_you_mean(glob, keys)}")
-        chosen.update(matches)
-    return chosen
 
 
 def _retyped(entry: TensorType, float_type: DType | None) -> TensorType:

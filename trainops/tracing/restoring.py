@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
-from trainops.base.keys import RUN_STATE
+from trainops.base.keys import ACCUMULATORS, RUN_STATE
 from trainops.checkpoint import Checkpoint, TensorType
 from trainops.compiler.graph.state import State
 from trainops.errors import InputError, did_you_mean
@@ -16,29 +16,60 @@ OPTIMIZERS_NOTE = "optimizers"
 
 def optimizers(checkpoint: Checkpoint | None) -> dict[str, str]:
     """The optimizer that last kept its state under each op's name."""
-    if checkpoint is None:
-        return {}
-    try:
-        return dict(json.loads(checkpoint.notes.get(OPTIMIZERS_NOTE, "{}")))
-    except (TypeError, ValueError):
-        raise InputError(f"{checkpoint.path}: '{RUN_STATE}{OPTIMIZERS_NOTE}' is not a JSON object") from None
+    writers: dict[str, str] = {}
+    for layer in checkpoint.layers if checkpoint else ():
+        try:
+            writers |= dict(json.loads(layer.notes.get(OPTIMIZERS_NOTE, "{}")))
+        except (TypeError, ValueError):
+            raise InputError(f"{layer}: '{RUN_STATE}{OPTIMIZERS_NOTE}' is not a JSON object") from None
+    return writers
 
 
 def foreign(checkpoint: Checkpoint, states: Iterable[State]) -> dict[str, str]:
-    """Keys that hold another optimizer's state: Adagrad's `accum` would wreck a run as Momentum's."""
-    writers = optimizers(checkpoint)
+    """Keys that hold another optimizer's state: Adagrad's `accum` would wreck a run as Momentum's.
+
+    Whatever wrote an adopted key, the user vouches for it.
+    """
+    writers = {layer: optimizers(layer) for layer in checkpoint.layers}
     return {
-        x.key: f"{writer}'s, not {x.owner.optimizer}'s"
+        x.key: f"{writer}'s, not {owner.optimizer}'s"
         for x in states
-        if x.owner and x.owner.has_slots and x.key in checkpoint.entries
-        if (writer := writers.get(x.owner.entry, x.owner.optimizer)) != x.owner.optimizer
+        if (owner := x.owner) and owner.has_slots and not owner.adopted and x.key in checkpoint.entries
+        if (writer := writers[checkpoint.origin(x.key)].get(owner.entry, owner.optimizer)) != owner.optimizer
     }
 
 
+def of_optimizers(states: Sequence[State]) -> set[str]:
+    """The keys of the slots, the counts, and the accumulators of `accumulate`."""
+    folders = tuple({f"{ACCUMULATORS}{x.owner.entry}/" for x in states if x.owner})
+    return {x.key for x in states if x.owner or x.key.startswith(folders)}
+
+
+def left_by_optimizers(checkpoint: Checkpoint) -> set[str]:
+    """The same of the optimizer ops that wrote the checkpoint, told by their keys."""
+    found = set()
+    for op in optimizers(checkpoint):
+        for key in checkpoint.entries:
+            variable, _, part = key.removeprefix(f"{op}/").rpartition("/")
+            is_own = key.startswith(f"{op}/") and (
+                variable in checkpoint.entries if variable else part == "_count"
+            )
+            if is_own or key.startswith(f"{ACCUMULATORS}{op}/"):
+                found.add(key)
+    return found
+
+
 def missing(checkpoint: Checkpoint, states: Sequence[State]) -> list[State]:
-    """Variables and slots that it lacks. Accumulators that it lacks simply start empty."""
+    """Variables and slots that it lacks. Accumulators, and a count that no update reads, start empty."""
     held = checkpoint.entries.keys() - foreign(checkpoint, states)
-    return [x for x in states if x.key not in held and not x.key.startswith(RUN_STATE)]
+    absent = [x for x in states if x.key not in held and not x.key.startswith(RUN_STATE)]
+    needy = {x.owner.entry for x in absent if x.owner and not _is_idle_count(x)}
+    return [x for x in absent if not x.owner or x.owner.entry in needy]
+
+
+def _is_idle_count(state: State) -> bool:
+    owner = state.owner
+    return bool(owner and not owner.reads_count and state.key == f"{owner.entry}/_count")
 
 
 def unfit(checkpoint: Checkpoint, states: Iterable[State]) -> list[State]:
@@ -58,7 +89,7 @@ def mismatch_error(
     absent = [*shapeless, *(state.key for state in ([] if may_lack else missing(checkpoint, states)))]
     unused = checkpoint.entries.keys() - {state.key for state in states}
     instead = checkpoint.others | foreign(checkpoint, states)
-    lines = [f"{checkpoint.path} does not fit the spec:"]
+    lines = [f"{checkpoint} does not fit the spec:"]
     for i, key in enumerate(absent):
         hint = did_you_mean(key, unused) if i < _MAX_HINTS and key not in checkpoint.entries else ""
         lines.append(f"  '{key}' is {instead.get(key, 'missing')}{hint}")
@@ -68,4 +99,6 @@ def mismatch_error(
     if absent:
         also = ", and give each a shape" if shapeless else ""
         lines.append(f"To start these afresh, add --init-missing{also}.")
+        if of_optimizers(states).issuperset(absent):
+            lines.append("To start all the slots and counts afresh, add --fresh-optimizer.")
     return InputError("\n".join(lines))

@@ -8,11 +8,16 @@ from trainops.base.dtypes import DType
 
 
 class Owner(NamedTuple):
-    """The optimizer op whose slot or count a state is."""
+    """The optimizer op whose slot or count a state is.
+
+    An `adopted` state has a key that the spec names. Unless it `reads_count`, the op only keeps its count.
+    """
 
     entry: str
     optimizer: str
     has_slots: bool
+    adopted: bool = False
+    reads_count: bool = True
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from trainops.base.arguments import refuse_overwrite
 from trainops.base.files import atomic_write, probe_writable
 from trainops.checkpoint import probe_checkpoint
 from trainops.checkpoint.contents import Contents
-from trainops.checkpoint.formats import write_contents
+from trainops.checkpoint.saving import write_contents
 from trainops.errors import InputError
 from trainops.interop.writer.document import spec_text
 from trainops.interop.writer.draft import Draft
