@@ -1,29 +1,26 @@
 """`Gradient`, and the optimizers that expand to slots, a count and raw updates."""
 
-import functools
 import math
-import operator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainops.base.dtypes import FLOAT64, INT64, is_float
+from trainops.base.dtypes import FLOAT32, INT64, is_float, is_half
 from trainops.base.keys import RUN_STATE, check_key
 from trainops.compiler.graph import layout
-from trainops.compiler.graph.alerts import keep, require
 from trainops.compiler.graph.builder import current
-from trainops.compiler.graph.contraction import reduce_sum
 from trainops.compiler.graph.control import update
 from trainops.compiler.graph.elementwise import cast, literal, meet
 from trainops.compiler.graph.gradient import gradient
 from trainops.compiler.graph.nodes import Tensor, bound
 from trainops.compiler.graph.rows import Rows, merge, sparse_rows
 from trainops.compiler.graph.state import Owner, State
-from trainops.compiler.scalar.algebra import minimum, sqrt
 from trainops.errors import InputError, did_you_mean
 from trainops.ops.registry import Parameter, op
 from trainops.ops.values import as_scalar
 from trainops.optim.accumulation import DenseAccumulator, SparseAccumulator, increment
 from trainops.optim.apply import apply_rule
+from trainops.optim.clipping import clip_to_norm
 from trainops.optim.family import FAMILIES, Family
 
 _COUNTED = ("beta1_power", "beta2_power", "global_step")
@@ -147,29 +144,26 @@ class _Optimizer:
         guard = None
         for var, change in changes.items():
             kind = SparseAccumulator if isinstance(change, Rows) else DenseAccumulator
-            held: Any = kind(f"{graph.scope.key}/{var.key}", var.dtype, var.shape, "SUM")
-            held.apply(graph.read(held.step), change)
+            # The mean fits a half type where the sum need not.
+            wide = FLOAT32 if is_half(var.dtype) else var.dtype
+            held: Any = kind(f"{graph.scope.key}/{var.key}", wide, var.shape, "SUM")
+            held.apply(graph.read(held.step), _each_value(change, lambda g, wide=wide: cast(g, wide)))
             count = graph.read(held.count) + 0
             guard = guard or graph.guard_where(count >= self.accumulate)
             with graph.under(guard):
                 total = held.take(literal(1))
-                means[var] = (
-                    Rows(total.indices, total.values / count) if isinstance(total, Rows) else total / count
-                )
+                means[var] = _each_value(total, lambda g, n=count, dtype=var.dtype: cast(g / n, dtype))
         assert guard is not None
         return means, guard
 
     def _clipped(self, changes: dict[State, Tensor | Rows]) -> dict[State, Tensor | Rows]:
         if self.clip_norm is None:
             return changes
-        limit = cast(as_scalar(self.clip_norm, "clip_norm"), FLOAT64)
-        keep(require(limit > 0, lambda value: f"'clip_norm' must be above 0, not {value}", limit))
-        wide = [cast(g.values if isinstance(g, Rows) else g, FLOAT64) for g in changes.values()]
-        norm = sqrt(functools.reduce(operator.add, [reduce_sum(g * g) for g in wide]))
-        scale = cast(minimum(limit / norm, 1), FLOAT64, weak=True)
+        values = [g.values if isinstance(g, Rows) else g for g in changes.values()]
+        clipped = clip_to_norm(values, as_scalar(self.clip_norm, "clip_norm"))
         return {
-            var: Rows(g.indices, g.values * scale) if isinstance(g, Rows) else g * scale
-            for var, g in changes.items()
+            var: Rows(g.indices, new) if isinstance(g, Rows) else new
+            for (var, g), new in zip(changes.items(), clipped, strict=True)
         }
 
     def _decay(self, var: State, lr: Tensor, indices: Tensor | None) -> None:
@@ -195,6 +189,10 @@ class _Optimizer:
                 raise InputError(f"{family.name} needs '{name}'")
         powers = {f"{beta}_power": values[beta] ** number for beta in ("beta1", "beta2") if beta in values}
         return {**values, **powers, "global_step": number}
+
+
+def _each_value(change: Tensor | Rows, function: Callable[..., Tensor]) -> Tensor | Rows:
+    return Rows(change.indices, function(change.values)) if isinstance(change, Rows) else function(change)
 
 
 def _key(adopted: str | None, own: str) -> str:

@@ -48,6 +48,7 @@ class Builder(Arithmetic):
     has in the checkpoint being restored. `audits` inspect the state before the first step, and
     `tallies` describe how far a counter moved after the last; both return a warning or None.
     `watch` is shown the tensors inside an op that a search for the first NaN should name.
+    `as_tensorflow` asks for TensorFlow's result where that is not the mathematical one.
     """
 
     def __init__(
@@ -56,11 +57,13 @@ class Builder(Arithmetic):
         seed: int = 0,
         *,
         training: bool = True,
+        as_tensorflow: bool = False,
         stored_dtype: Callable[[str], DType | None] = lambda key: None,
     ) -> None:
         self.float_dtype = float_dtype
         self.seed = seed
         self.training = training
+        self.as_tensorflow = as_tensorflow
         self.stored_dtype = stored_dtype
         self.nodes: list[Node] = []
         self.effects: list[Node] = []
@@ -74,6 +77,8 @@ class Builder(Arithmetic):
         self.watch: Callable[[Tensor, str], None] = lambda tensor, what: None
         # For a feed that was rounded to the step's float type, the values that its file holds.
         self.unrounded: dict[Tensor, Tensor] = {}
+        # The least and the greatest value that each integer tensor can hold, as far as has been asked.
+        self.spans: dict[Tensor, tuple[int, int]] = {}
         # Lengths that depend on the data, but whose sum does not.
         self.sums_of_lengths: dict[tuple[Dim, ...], Dim] = {}
         # Each value that has been differentiated under a guard: the gradient that it gives a tensor.
@@ -86,6 +91,8 @@ class Builder(Arithmetic):
         self.guard: Guard = frozenset()
         self._known: dict[object, Node] = {}
         self.never = self.constant(np.array(False))
+        self.in_training = self.leaf(p.Constant("training"), Type(BOOL, ()))
+        self.in_training.value = np.array(training)
 
     @contextmanager
     def building(self) -> Iterator[Self]:
@@ -124,9 +131,15 @@ class Builder(Arithmetic):
         """The present guard, narrowed to the steps where `condition` has a value and is true."""
         assert condition.dtype == BOOL and not condition.shape
         guard = self.guard | condition.guard
-        if condition.value is None:
-            return guard | {condition}
-        return guard if condition.value else guard | {self.never}
+        if condition.value is None or self.is_mode(condition):
+            guard |= {condition}
+        return guard if condition.value is None or condition.value else guard | {self.never}
+
+    def is_mode(self, condition: Tensor) -> bool:
+        """Whether this is `training` or its opposite: the one constant that no other training run changes."""
+        while (condition := condition.unaliased()).node.primitive == p.Map("not"):
+            condition = condition.node.inputs[0]
+        return condition is self.in_training
 
     def add(
         self, primitive: p.Primitive, inputs: Sequence[Tensor], *types: Type, guard: Guard | None = None
@@ -176,6 +189,12 @@ class Builder(Arithmetic):
     def alias(self, x: Tensor, *after: Tensor, identity: object = None, guard: Guard | None = None) -> Tensor:
         node = self.add(p.Alias(identity), (x, *after), Type(x.dtype, x.shape, x.weak), guard=guard)
         return node.outputs[0]
+
+    def shortcut(self, x: Tensor, original: Tensor) -> Tensor:
+        """`x`, which equals `original` and spares a step its work, but has the gradients of `original`."""
+        marked = self.alias(x, identity=original, guard=original.guard)
+        self.rules[marked] = Rule((original,), lambda g: [g])
+        return marked
 
     def extent(self, bound: int, count: Tensor) -> Extent:
         """The axis length that the int64 scalar `count` holds, which must lie in 0..bound."""

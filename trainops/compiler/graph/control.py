@@ -5,9 +5,10 @@ import itertools
 import operator
 from collections.abc import Callable, Sequence
 
+from trainops.base.dtypes import is_inexact
 from trainops.compiler.graph import primitives as p
-from trainops.compiler.graph.builder import Type, current
-from trainops.compiler.graph.elementwise import literal, promote
+from trainops.compiler.graph.builder import Rule, Type, current
+from trainops.compiler.graph.elementwise import full_like, literal, promote
 from trainops.compiler.graph.nodes import Guard, Tensor, show
 from trainops.compiler.graph.state import State
 from trainops.compiler.scalar.algebra import where
@@ -56,7 +57,8 @@ def first_with_value(candidates: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         if x.shape != possible[0][1].shape:
             shapes = " and ".join(show(x.shape) for _, x in possible)
             raise InputError(f"its inputs must have the same number of axes, not shapes {shapes}")
-    values = promote(*(x for _, x in possible))
+    passed_over = [x for x in candidates if all(x is not each for _, each in possible)]
+    values = _in_one_dtype([x for _, x in possible], passed_over)
     shared = frozenset.intersection(*(x.guard for x in values))
     with graph.under(scope | shared):
         present = [holds(x.guard - graph.guard) for x in values]
@@ -70,8 +72,33 @@ def first_with_value(candidates: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         for (i, _), x, has_value in reversed(list(zip(possible, values, present, strict=True))[:-1]):
             value = where(has_value, unguarded(x, graph.guard), value)
             position = where(has_value, i, position)
+        value = _still_depending(value, passed_over)
         guard = graph.guard_where(any_so_far[-1])
     return graph.alias(value, guard=guard), graph.alias(position, guard=guard)
+
+
+def _in_one_dtype(possible: list[Tensor], passed_over: list[Tensor]) -> list[Tensor]:
+    """Candidates that never have a value share in deciding the dtype, but cannot make it an error."""
+    try:
+        return promote(*possible, *passed_over)[: len(possible)]
+    except InputError:
+        return promote(*possible)
+
+
+def _still_depending(value: Tensor, passed_over: list[Tensor]) -> Tensor:
+    """`value`, with the gradients that it would have if only a step could tell that these have no value."""
+    graph = current()
+    others = tuple(x for x in passed_over if not is_for_other_mode(x.guard))
+    if not others or not is_inexact(value.dtype):
+        return value
+    stand_in = graph.alias(full_like(value, 0), identity=object())
+    graph.rules[stand_in] = Rule(others, lambda g: [full_like(x, 0) for x in others])
+    return where(graph.never, stand_in, value)
+
+
+def is_for_other_mode(guard: Guard) -> bool:
+    """Whether a guard fails because of `training`."""
+    return any(x.value is not None and not x.value and current().is_mode(x) for x in guard)
 
 
 def update(

@@ -4,16 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trainops.base.dtypes import BOOL, FLOAT64, INT32, INT64, DType, is_inexact, is_integer
+from trainops.base.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    Array,
+    DType,
+    exact_integers,
+    finite_range,
+    is_float,
+    is_inexact,
+    is_integer,
+)
 from trainops.compiler.graph import layout
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.nodes import Tensor
-from trainops.compiler.scalar.algebra import COMPARISONS
+from trainops.compiler.scalar.algebra import COMPARISONS, where
 from trainops.errors import InputError
 
 _WIDENING = frozenset({"add", "sub", "mul", "div", "rem", "pow", "neg", "abs"})
 _ON_INTEGERS = _WIDENING | COMPARISONS | {"max", "min", "where", "and", "or", "xor", "not", "shr"}
+_EXACT_OPERANDS = COMPARISONS | {"add", "sub", "mul", "div", "rem", "pow", "atan2"}
 _NOT_ON_COMPLEX = frozenset({"abs", "lt", "le", "max", "min", "rem", "floor", "ceil", "rint", "erf", "atan2"})
 
 
@@ -69,13 +83,18 @@ def common_type(tensors: Sequence[Tensor], *, inexact: bool = False) -> tuple[DT
     return (dtype if fits else INT64), False
 
 
-def _fits(x: Tensor, dtype: DType) -> bool:
+def known_values(x: Tensor) -> Array | None:
+    """A constant that holds every value of `x`, in some arrangement."""
     while x.value is None and isinstance(x.node.primitive, p.Alias | p.View | p.Reshape):
         x = x.node.inputs[0]
-    if x.value is None:
+    return x.value
+
+
+def _fits(x: Tensor, dtype: DType) -> bool:
+    if (values := known_values(x)) is None:
         return False
     limits = np.iinfo(dtype)
-    return limits.min <= int(x.value.min(initial=0)) and int(x.value.max(initial=0)) <= limits.max
+    return limits.min <= int(values.min(initial=0)) and int(values.max(initial=0)) <= limits.max
 
 
 def promote(*operands: Tensor | float, inexact: bool = False) -> list[Tensor]:
@@ -110,6 +129,8 @@ def meet(x: Tensor, dtype: DType, what: str) -> Tensor:
 
 
 def elementwise(op: str, *operands: Tensor | float) -> Tensor:
+    if op in _EXACT_OPERANDS and (result := _beyond_range(op, *map(as_tensor, operands))) is not None:
+        return result
     conditions = [as_tensor(operands[0])] if op == "where" else []
     values = promote(*operands[len(conditions) :], inexact=op not in _ON_INTEGERS)
     if op in _WIDENING:
@@ -118,9 +139,61 @@ def elementwise(op: str, *operands: Tensor | float) -> Tensor:
     if dtype.kind == "c" and op in _NOT_ON_COMPLEX:
         raise InputError(f"'{op}' is not defined on complex numbers")
     shape, inputs = layout.align(*conditions, *values)
-    if conditions and not conditions[0].shape and conditions[0].value is not None:
-        chosen = inputs[1 if conditions[0].value else 2]
-        if not any(x.guard for x in inputs):
-            return layout.broadcast(chosen, shape)
     output = Type(BOOL, shape) if op in COMPARISONS else Type(dtype, shape, weak)
-    return current().emit(p.Map(op), inputs, output)
+    result = current().emit(p.Map(op), inputs, output)
+    return _settled(result, *inputs) if conditions else result
+
+
+def _beyond_range(op: str, x: Tensor, y: Tensor) -> Tensor | None:
+    """`op` in a wider type, if a count or literal may be too large or small for the float that it meets.
+
+    Values that fit are rounded as ever, so the result has the bits that the narrow type would give.
+    """
+    dtype, weak = common_type([x, y], inexact=op not in _ON_INTEGERS)
+    if weak or not is_float(dtype) or dtype == FLOAT64:
+        return None
+    if not any(_may_not_fit(each, dtype, op) for each in (x, y)):
+        return None
+    # Only float16 has a range that float32 widens, and no whole number is beyond that.
+    wide = FLOAT64 if any(each.dtype == FLOAT64 for each in (x, y)) else FLOAT32
+
+    def operand(each: Tensor) -> Tensor:
+        exact = cast(each, wide)
+        if each.dtype == dtype:
+            return exact
+        rounded = cast(cast(each, dtype), wide)
+        low, high = _range_kept(dtype, op)
+        return where((abs(exact) >= low) & (abs(exact) <= high), rounded, exact)
+
+    result = elementwise(op, operand(x), operand(y))
+    return result if op in COMPARISONS else cast(result, dtype)
+
+
+def _range_kept(dtype: DType, op: str) -> tuple[float, float]:
+    """The magnitudes that rounding to `dtype` leaves fit for `op`. A factor needs all of its digits."""
+    smallest, highest = float(np.finfo(dtype if dtype.kind == "f" else FLOAT32).tiny), finite_range(dtype)[1]
+    return (smallest if op in ("mul", "div") else smallest * 2 / exact_integers(dtype)), highest
+
+
+def _may_not_fit(x: Tensor, dtype: DType, op: str) -> bool:
+    if x.dtype in (dtype, BOOL):
+        return False
+    low, high = _range_kept(dtype, op)
+    if is_integer(x.dtype) and np.iinfo(x.dtype).max <= high:
+        return False
+    if (values := known_values(x)) is None:
+        return True
+    sizes = np.abs(values.astype(FLOAT64))
+    return bool((((sizes > 0) & (sizes < low)) | ((sizes > high) & (sizes < np.inf))).any())
+
+
+def _settled(choice: Tensor, condition: Tensor, if_true: Tensor, if_false: Tensor) -> Tensor:
+    """The side that a constant condition chooses. Both sides still get gradients, as at run time."""
+    if condition.shape or condition.value is None:
+        return choice
+    graph, chosen = current(), layout.broadcast(if_true if condition.value else if_false, choice.shape)
+    if graph.is_mode(condition) or not is_inexact(choice.dtype):
+        return chosen if chosen.guard == choice.guard else graph.alias(chosen, guard=choice.guard)
+    # A sparse gradient that passes through a choice comes out dense.
+    is_sparse = isinstance(chosen.unaliased().node.primitive, p.SegmentSum)
+    return choice if is_sparse else graph.shortcut(chosen, choice)

@@ -9,7 +9,7 @@ from trainops.base.dtypes import is_inexact
 from trainops.compiler.graph import layout
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import Rule, current
-from trainops.compiler.graph.control import or_zero, unguarded
+from trainops.compiler.graph.control import is_for_other_mode, or_zero, unguarded
 from trainops.compiler.graph.derivatives import backward
 from trainops.compiler.graph.elementwise import full_like
 from trainops.compiler.graph.nodes import Guard, Tensor, bound
@@ -47,6 +47,26 @@ def gradient(y: Tensor, x: Tensor | State) -> Tensor | None:
         return None if total is None else _widened_to(total, guard)
 
 
+def _sources(tensor: Tensor) -> Sequence[Tensor]:
+    if rule := current().rules.get(tensor):
+        return rule.inputs
+    return () if isinstance(tensor.node.primitive, p.Update) else tensor.node.inputs
+
+
+def live_sources(y: Tensor) -> set[Tensor]:
+    """What the gradient of `y` reaches, apart from branches that a constant condition rules out."""
+    graph, found, pending = current(), {y}, [y]
+    dead = {graph.never} - graph.guard - y.guard
+    while pending:
+        node = (user := pending.pop()).node
+        is_shortcut = isinstance(node.primitive, p.Alias) and isinstance(node.primitive.identity, Tensor)
+        for source in node.inputs if is_shortcut else _sources(user):
+            if is_inexact(source.dtype) and source not in found and not dead & source.guard:
+                found.add(source)
+                pending.append(source)
+    return found
+
+
 def _widened_to(g: Tensor, guard: Guard) -> Tensor:
     """A gradient for every step where `guard` holds: zero, or with no rows, where it had no value."""
     if g.guard <= guard or not (rows := sparse_rows(g)):
@@ -77,23 +97,22 @@ class _Tape:
     """What `y` was computed from, and those of the gradients that have been asked for."""
 
     def __init__(self, y: Tensor) -> None:
-        self._graph = current()
+        self._graph, self._y = current(), y
         self.guard = self._graph.guard | y.guard
         self._adjoints: dict[Tensor, Tensor | None] = {y: full_like(y, 1)}
         self._users: dict[Tensor, list[tuple[Tensor, int]]] = defaultdict(list)
         pending = [y]
         while pending:
             user = pending.pop()
-            for position, source in enumerate(self._sources(user)):
+            for position, source in enumerate(_sources(user)):
                 if is_inexact(source.dtype):
                     if source not in self._users:
                         pending.append(source)
                     self._users[source].append((user, position))
 
-    def _sources(self, tensor: Tensor) -> Sequence[Tensor]:
-        if rule := self._graph.rules.get(tensor):
-            return rule.inputs
-        return () if isinstance(tensor.node.primitive, p.Update) else tensor.node.inputs
+    @functools.cached_property
+    def _live(self) -> set[Tensor]:
+        return live_sources(self._y)
 
     def adjoint(self, target: Tensor) -> Tensor | None:
         between, pending = set(), [target]
@@ -110,15 +129,17 @@ class _Tape:
 
     def _contribution(self, user: Tensor, position: int) -> Tensor | None:
         graph, node, g = self._graph, user.node, self._adjoints[user]
-        source = self._sources(user)[position]
-        if g is None or graph.never in (guard := g.guard | node.guard | source.guard) - self.guard:
+        source = _sources(user)[position]
+        if g is None or is_for_other_mode((guard := g.guard | node.guard | source.guard) - self.guard):
             return None
-        if "c" in (user.dtype.kind, source.dtype.kind):
-            raise InputError("gradients of complex numbers are not supported")
         with graph.at(node.site._replace(backward=True)), graph.under(guard | self.guard):
             try:
+                if "c" in (user.dtype.kind, source.dtype.kind):
+                    raise InputError("gradients of complex numbers are not supported")
                 rule = graph.rules.get(user)
                 part = rule.backward(g)[position] if rule else backward(node, position, g)
             except InputError as error:
+                if source not in self._live:
+                    return None
                 raise InputError(f"{error} (used in '{node.site.entry}', {node.site.place})") from None
             return part if part is None or part.guard >= graph.guard else graph.alias(part)
