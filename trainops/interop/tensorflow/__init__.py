@@ -1,6 +1,6 @@
-"""Turning a TensorFlow 1 graph and its checkpoint into a spec and an HDF5 checkpoint.
+"""Turning a TensorFlow graph and its checkpoint into a spec and an HDF5 checkpoint.
 
-metagraph (read) -> functions, rewrites, optionals, replicas, cuts (reshape the graph)
+metagraph, saved_model (read) -> functions, rewrites, optionals, replicas, cuts (reshape the graph)
 -> flow (aliases and conditions) -> selection (what is needed, what is refused) -> ordering
 -> translation, calls (entries) -> importing (the spec) and variables (the checkpoint).
 """

@@ -13,6 +13,7 @@ def cut_at(graph: Graph, tensors: Sequence[Ref]) -> dict[Ref, Ref]:
     for ref in dict.fromkeys(tensors):
         node = graph[ref]
         feed = graph.add(f"{ref.node}:{ref.port}", "Placeholder", node, [], graph.dtype(ref))
+        graph.labels[feed.name] = f"{graph.labels.get(ref.node, ref.node)}:{ref.port}"
         shapes = node.attrs.get("_output_shapes") or []
         feed.attrs["shape"] = shapes[ref.port] if ref.port < len(shapes) else None
         stand_in = Ref(feed.name)

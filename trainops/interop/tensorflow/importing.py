@@ -1,9 +1,10 @@
-"""`import_tf`, from its arguments to its two files."""
+"""Importing a TensorFlow graph, from the arguments to the two files."""
 
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +13,12 @@ from trainops.base.files import require_file
 from trainops.checkpoint import open_checkpoint
 from trainops.checkpoint.contents import Contents
 from trainops.errors import InputError, log
-from trainops.interop.tensorflow import replicas
+from trainops.interop.tensorflow import replicas, saved_model
 from trainops.interop.tensorflow.cuts import cut_at
 from trainops.interop.tensorflow.flow import Flow
-from trainops.interop.tensorflow.metagraph import read_graph
-from trainops.interop.tensorflow.model import Graph, Ref
-from trainops.interop.tensorflow.names import find_node, find_tensors, likely_targets
+from trainops.interop.tensorflow.metagraph import read_frozen, read_graph
+from trainops.interop.tensorflow.model import VARIABLES, Graph, Ref, Signature
+from trainops.interop.tensorflow.names import final_values, find_node, find_tensors, likely_targets
 from trainops.interop.tensorflow.optionals import unwrap_optionals
 from trainops.interop.tensorflow.ordering import in_order
 from trainops.interop.tensorflow.rewrites import rewrite
@@ -46,20 +47,50 @@ def import_tf(
 
 
 def import_graph(request: Request) -> Imported:
-    stem = re.sub(r"\.(meta|index|data-\d+-of-\d+)$", "", os.fspath(request.source))
+    graph, stem = _read(request)
+    fetch = request.fetch or (() if request.targets else _default_fetches(graph, is_frozen=stem is None))
+    if not request.targets and not (fetch and request.spec):
+        wanted = (
+            "the two files to write with --spec and --save"
+            if fetch
+            else "the nodes that a step runs with --target"
+        )
+        raise InputError(f"name {wanted}.\n{likely_targets(graph)}".strip())
+    request.destinations([("the model", graph.path), *(_files_of(stem) if stem else ())])
+    sections = _sections(graph, request.targets, fetch, request.cut)
+
+    index, is_saved_model = Path(f"{stem}.index"), graph.path.name in saved_model.FILES
+    has_variables = any(node.op != "Const" for node in sections.variables.values())
+    if reads_bundle := stem is not None and (has_variables or not is_saved_model):
+        require_file(index)
+    with open_checkpoint(index) if reads_bundle else nullcontext() as checkpoint:
+        contents = contents_for(graph, sections.variables.values(), checkpoint)
+        if is_saved_model:  # The rest is the state of objects that no longer exist.
+            contents = replace(contents, carry=None, moved={})
+        return write_import(replace(request, source=graph.path), _draft(graph, sections, contents), contents)
+
+
+def _read(request: Request) -> tuple[Graph, str | None]:
+    """The graph, and the prefix of the bundle that holds its variables."""
+    source = request.source
+    for path in (source, *(source / name for name in saved_model.FILES)):
+        if path.name in saved_model.FILES and os.path.isfile(path):
+            return saved_model.read_saved_model(path, request.targets), str(
+                path.parent / "variables/variables"
+            )
+    if source.suffix in (".pb", ".pbtxt") and not os.path.exists(f"{source}.meta"):
+        return read_frozen(source), None
+    stem = re.sub(r"\.(meta|index|data-\d+-of-\d+)$", "", os.fspath(source))
     if os.path.isdir(stem) and not os.path.exists(f"{stem}.meta"):
         with open_checkpoint(stem) as newest:
             stem = str(newest.path.with_suffix(""))
-    graph = read_graph(Path(f"{stem}.meta"))
-    if not request.targets and not request.fetch:
-        raise InputError(f"name the nodes that a step runs with --target.\n{likely_targets(graph)}".strip())
-    request.destinations(_files_of(stem))
-    sections = _sections(graph, request.targets, request.fetch, request.cut)
+    return read_graph(Path(f"{stem}.meta")), stem
 
-    require_file(index := Path(f"{stem}.index"))
-    with open_checkpoint(index) as checkpoint:
-        contents = contents_for(graph, sections.variables.values(), checkpoint)
-        return write_import(replace(request, source=graph.path), _draft(graph, sections, contents), contents)
+
+def _default_fetches(graph: Graph, *, is_frozen: bool) -> list[str]:
+    if is_frozen:
+        return final_values(graph)
+    return [name for name, each in graph.signatures.items() if each is saved_model.default_signature(graph)]
 
 
 def _files_of(stem: str) -> list[tuple[str, Path]]:
@@ -70,7 +101,8 @@ def _files_of(stem: str) -> list[tuple[str, Path]]:
 
 def _sections(graph: Graph, targets: Sequence[str], fetch: Sequence[str], cut: Sequence[str]) -> Sections:
     runs = {text: find_node(graph, text, "--target") for text in targets}
-    fetches = [find_tensors(graph, text, "--fetch")[0] for text in fetch]
+    served, signatures, fetch = saved_model.chosen_outputs(graph, fetch)
+    fetches = [*served.values(), *(find_tensors(graph, text, "--fetch")[0] for text in fetch)]
     cuts = {text: find_tensors(graph, text, "--cut") for text in cut}
     rewrite(graph)
     replicas.hand_out_tokens(graph)
@@ -79,13 +111,18 @@ def _sections(graph: Graph, targets: Sequence[str], fetch: Sequence[str], cut: S
         # A target that changes nothing can only be meant for its value.
         if node.dtypes and not changes_state(graph, node):
             fetches.append(find_tensors(graph, text, "--target")[0])
-    stand_ins = cut_at(graph, [ref for refs in cuts.values() for ref in refs])
-    outputs = {str(ref): stand_ins.get(ref, ref) for ref in fetches}
+    # In TensorFlow 1, any tensor may be an input of a signature.
+    inner = [ref for each in signatures for ref in each.inputs.values() if graph[ref].op != "Placeholder"]
+    stand_ins = cut_at(graph, [*(ref for refs in cuts.values() for ref in refs), *inner])
+    outputs = {str(ref): stand_ins.get(ref, ref) for ref in fetches[len(served) :]}
+    served = {name: stand_ins.get(ref, ref) for name, ref in served.items()}
     roots = [stand_ins.get(Ref(node.name), Ref(node.name)).node for node in runs.values()]
-    roots += [ref.node for ref in outputs.values()]
+    roots += [ref.node for ref in (*served.values(), *outputs.values())]
     replicas.wait_for_gradients(graph, roots)
 
     flow = Flow(graph, roots)
+    _label_inputs(graph, signatures, stand_ins)
+    outputs = _labelled_outputs(flow, served) | outputs
     needed = select(flow, list(outputs.values()))
     if not needed:
         raise InputError(f"{graph.path}: the targets change nothing and have no value")
@@ -93,6 +130,26 @@ def _sections(graph: Graph, targets: Sequence[str], fetch: Sequence[str], cut: S
         if needed.isdisjoint(graph[flow.source(stand_ins[ref])] for ref in refs):
             log.warning("--cut %s changes nothing: the targets and fetches do not use it", text)
     return translate(flow, in_order(flow, needed), outputs)
+
+
+def _label_inputs(graph: Graph, signatures: Sequence[Signature], stand_ins: Mapping[Ref, Ref]) -> None:
+    for signature in signatures:
+        for name, ref in signature.inputs.items():
+            feed = graph[stand_ins.get(ref, ref)]
+            graph.labels[feed.name] = name
+            if feed.attrs.get("shape") is None:
+                feed.attrs["shape"] = signature.shapes.get(ref)
+
+
+def _labelled_outputs(flow: Flow, served: Mapping[str, Ref]) -> dict[str, Ref]:
+    """The op that computes an output takes its name, for a spec that includes this one to use."""
+    outputs: dict[str, Ref] = {}
+    for name, ref in served.items():
+        node = flow.graph[source := flow.source(ref)]
+        is_own = not source.port and node.op not in (*VARIABLES, "Placeholder") and node.name not in outputs
+        outputs[key := node.name if is_own else f"output {name}"] = ref
+        flow.graph.labels[key] = name
+    return outputs
 
 
 def _draft(graph: Graph, sections: Sections, contents: Contents) -> Draft:

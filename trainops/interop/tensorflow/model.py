@@ -69,14 +69,27 @@ class Node:
         self.settings, self.stateful = (), False
 
 
+class Signature(NamedTuple):
+    """One way to call a SavedModel."""
+
+    inputs: dict[str, Ref]
+    outputs: dict[str, Ref]
+    shapes: dict[Ref, list[int | None] | None]
+
+
 @dataclass
 class Graph:
-    """`collections` holds the node names in each of the graph's collections of ops and variables."""
+    """`collections` holds the node names in each of the graph's collections of ops and variables.
+
+    `labels` holds what users call the nodes, where that is not their name.
+    """
 
     path: Path
     nodes: dict[str, Node]
     collections: dict[str, list[str]]
     restore_op: str
+    signatures: dict[str, Signature] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
 
     def __getitem__(self, where: Ref | str) -> Node:
         return self.nodes[where if isinstance(where, str) else where.node]

@@ -34,7 +34,7 @@ def _dtype(number: int) -> str:
     return dtype_name(number % _REF_TYPES)
 
 
-def _shape(proto: Any) -> list[int | None] | None:
+def shape_of(proto: Any) -> list[int | None] | None:
     return None if proto.unknown_rank else [None if dim.size < 0 else dim.size for dim in proto.dim]
 
 
@@ -66,7 +66,7 @@ _DECODERS: Mapping[str, Any] = {
     "f": np.float32,
     "b": bool,
     "type": _dtype,
-    "shape": _shape,
+    "shape": shape_of,
     "tensor": _tensor,
     "func": lambda function: function.name,
 }

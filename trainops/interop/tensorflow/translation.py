@@ -47,6 +47,7 @@ class _Translator:
     def __init__(self, flow: Flow, nodes: Sequence[Node], fetches: Mapping[str, Ref]) -> None:
         self.sections = Sections()
         self._flow, self._names = flow, Identifiers()
+        self._identifiers: dict[str, str] = {}
         self._values: dict[str, _Value] = {}
         self._lines = {node: line for line, node in enumerate(nodes)}
         self._users: dict[str, list[Node]] = defaultdict(list)
@@ -63,13 +64,19 @@ class _Translator:
 
         # Users type these names, so they are the last to give way in a clash.
         typed = [node.name for ops in ({"Placeholder"}, VARIABLES) for node in nodes if node.op in ops]
-        identifiers = {name: self._names[name] for name in (*typed, *fetches)}
+        identifiers = {name: self._identifier(name) for name in (*typed, *fetches)}
         for node in nodes:
             self._values[node.name] = self._translated(node)
         for name, ref in fetches.items():
             value = self._value(ref)
             entry = self._entry(value._replace(term=value.term.typed()), flow.guard(ref))
             self.sections.outputs[identifiers[name]] = entry
+
+    def _identifier(self, name: str) -> str:
+        if name not in self._identifiers:
+            label = self._flow.graph.labels.get(name, name)
+            self._identifiers[name] = self._names.fresh(label.removesuffix(":0"))
+        return self._identifiers[name]
 
     def _value(self, ref: Ref) -> _Value:
         ref = self._flow.source(ref)
@@ -80,7 +87,7 @@ class _Translator:
         term = terms.constant(node.attrs["value"]) if node.op == "Const" else None
         if node.op == "Placeholder" or node.op in VARIABLES or (node.op == "Const" and term is None):
             section = self.sections.feeds if node.op == "Placeholder" else self.sections.variables
-            section[name := self._names[node.name]] = node
+            section[name := self._identifier(node.name)] = node
             return _Value(Term(name), reads=frozenset({node.name}))
         guard = self._flow.guard(node)
         if node.op == "Merge":
@@ -123,7 +130,7 @@ class _Translator:
         return len(users) == 1 and len(node.dtypes) == 1 and _is_part_of(node.name, users[0].name)
 
     def _add(self, name: str, value: _Value, guard: Guard) -> _Value:
-        identifier = self._names[name]
+        identifier = self._identifier(name)
         self.sections.ops[identifier] = self._entry(value._replace(term=value.term.typed()), guard)
         return _Value(Term(identifier), value.guard | guard)
 

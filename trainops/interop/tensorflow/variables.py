@@ -28,14 +28,19 @@ class _Source(NamedTuple):
     read: Callable[[], Array]
 
 
-def contents_for(graph: Graph, nodes: Iterable[Node], checkpoint: Checkpoint) -> Contents:
+def contents_for(graph: Graph, nodes: Iterable[Node], checkpoint: Checkpoint | None) -> Contents:
     """A tensor under the name of each variable or constant, beside all else that the checkpoint holds."""
-    saved = _saved_names(graph)
+    saved = saved_names(graph)
     sources, moved, faults = dict[str, _Source](), dict[str, str | None](), []
     for node in nodes:
         place = saved.get(node.name, _Saved(node.name))
         if node.op == "Const":
             source = _given(node.attrs["value"])
+        elif checkpoint is None:
+            raise InputError(
+                f"{graph.path} is not frozen: it has no value for the variable '{node.name}'. "
+                "Import the .meta file or the SavedModel that it came with."
+            )
         elif place.key in checkpoint.entries:
             source = _stored(checkpoint, place)
             moved[place.key] = None
@@ -48,7 +53,7 @@ def contents_for(graph: Graph, nodes: Iterable[Node], checkpoint: Checkpoint) ->
             wanted = f"{node.attrs['dtype']}{node.attrs['shape']}"
             faults.append(f"  '{place.key}' is {source.entry}, not {wanted}")
         sources[node.name] = source
-    if faults:
+    if checkpoint and faults:
         raise InputError("\n".join([f"{checkpoint.path} does not fit the graph in {graph.path}:", *faults]))
     entries = {key: source.entry for key, source in sources.items()}
     return Contents(entries, lambda key: sources[key].read(), step=0, carry=checkpoint, moved=moved)
@@ -76,7 +81,7 @@ def _fits(variable: Node, entry: TensorType) -> bool:
     )
 
 
-def _saved_names(graph: Graph) -> dict[str, _Saved]:
+def saved_names(graph: Graph) -> dict[str, _Saved]:
     """What the graph's Saver would restore into each variable."""
     flow, found = Flow(graph, {graph.restore_op} & graph.nodes.keys()), {}
     for node in flow.nodes:
