@@ -25,6 +25,7 @@ ELSEWHERE = {
     "accumulators": "ops/test_accumulators.py",
     "optimizers": "ops/test_optimizers.py",
     "randomness": "ops/test_randomness.py",
+    "metrics": "metrics/test_metrics.py",
     "Dropout": "ops/test_randomness.py",
     **{case.op: "ops/test_networks.py" for case in networks.CASES},
     "sampling": "interop/tensorflow/test_sampling.py",

@@ -16,6 +16,7 @@ BUILT_IN = {
     "Dropout",
     "LayerNorm",
     "Gelu",
+    *["AUC", "AveragePrecision", "ConfusionMatrix", "F1", "R2"],
     *[
         "Zeros",
         "Ones",
