@@ -4,7 +4,7 @@ import click
 
 
 @click.command()
-@click.argument("outputs", type=click.Path(path_type=Path))
+@click.argument("outputs", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
     "--save",
     type=click.Path(path_type=Path),
@@ -13,14 +13,15 @@ import click
 )
 @click.option("--only", multiple=True, metavar="GLOB", help="Draw only these outputs. Repeatable.")
 @click.option("--log", "log_scale", is_flag=True, help="Use a logarithmic axis for the values.")
-def plot(outputs: Path, save: Path | None, only: tuple[str, ...], log_scale: bool) -> None:
-    """Draw the scalar outputs in a records file against the step.
+def plot(outputs: tuple[Path, ...], save: Path | None, only: tuple[str, ...], log_scale: bool) -> None:
+    """Draw the scalar outputs in records files against the step.
 
-    OUTPUTS is the .jsonl, .csv or .h5 file of a finished, running or killed job.
+    Each of OUTPUTS is the .jsonl, .csv or .h5 file of a finished, running or killed job.
 
     \b
     Examples:
       trainops plot run.jsonl
+      trainops plot sweep/*/run.csv --only val_loss
       trainops plot run.h5 --only loss --log --save loss.png
     """
     from trainops.records import plot_records

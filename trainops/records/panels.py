@@ -1,14 +1,15 @@
 """What a plot of records shows: which curves share a panel, and which of their points are drawn."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
 from trainops.base.dtypes import Array
 from trainops.errors import printable
+from trainops.records.scalars import Curves
 
 _VALIDATION = "val_"
 _LONGEST_LABEL = 60
@@ -24,12 +25,15 @@ class Curve:
     values: Array
     last: float  # Drawable or not.
     is_validation: bool
+    run: int
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Curves of drawable points, and notes on the points that are not."""
+    """Curves of drawable points, and notes on the points that are not. It `compares` several runs, or not."""
 
+    title: str
+    compares: bool
     curves: list[Curve]
     notes: list[str]
 
@@ -43,11 +47,13 @@ def group_names(names: list[str]) -> list[list[str]]:
     return [sorted(groups[name], key=len) for name in order]
 
 
-def make_panel(curves: Mapping[str, tuple[Array, Array]], *, buckets: int, log_scale: bool) -> Panel:
+def make_panel(names: Sequence[str], runs: Mapping[str, Curves], *, buckets: int, log_scale: bool) -> Panel:
     drawn, notes = [], []
-    for name, (steps, values) in curves.items():
-        label = printable(name).replace("\n", "\\n")
-        label = label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 3]}..."
+    for (number, (run, curves)), name in product(enumerate(runs.items()), names):
+        if name not in curves:
+            continue
+        steps, values = curves[name]
+        label = _label(name) if len(runs) == 1 else f"{_label(run)}: {_label(name)}"
         finite = np.isfinite(values)
         hidden = {
             "NaN or infinite": ~finite,
@@ -61,8 +67,13 @@ def make_panel(curves: Mapping[str, tuple[Array, Array]], *, buckets: int, log_s
                 notes.append(f"{label} is {reason} at {at}")
         shown = ~np.logical_or.reduce(list(hidden.values()))
         points = thin(steps[shown], values[shown], buckets)
-        drawn.append(Curve(label, *points, float(values[-1]), name.startswith(_VALIDATION)))
-    return Panel(drawn, notes)
+        drawn.append(Curve(label, *points, float(values[-1]), name.startswith(_VALIDATION), number))
+    return Panel(_label(names[0]), len(runs) > 1, drawn, notes)
+
+
+def _label(name: str) -> str:
+    label = printable(name).replace("\n", "\\n")
+    return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 3]}..."
 
 
 def thin(steps: Array, values: Array, buckets: int) -> tuple[Array, Array]:

@@ -47,20 +47,22 @@ def _draw_panel(axes: Any, panel: Panel, span: tuple[int, int], log_scale: bool)
     from matplotlib.ticker import MaxNLocator
 
     labels = [_literal(curve.label) for curve in panel.curves]
+    has_validation = any(curve.is_validation for curve in panel.curves)
     lines = [
         axes.plot(
             curve.steps,
             curve.values,
-            color="tab:orange" if curve.is_validation else "tab:blue",
+            color=f"C{curve.run if panel.compares else int(curve.is_validation)}",
+            alpha=0.45 if panel.compares and has_validation and not curve.is_validation else 1,
             linewidth=1.6 if curve.is_validation else 0.9,
             marker="." if len(curve.steps) <= 60 else None,
         )[0]
         for curve in panel.curves
     ]
-    if len(lines) > 1:
-        axes.legend(lines, labels)
+    if len(lines) > 1 or panel.compares:
+        axes.legend(lines, labels, fontsize="small" if panel.compares else None)
     margin = (span[1] - span[0]) / 50
-    axes.set(title=labels[0], xlim=(span[0] - margin, span[1] + margin))
+    axes.set(title=_literal(panel.title), xlim=(span[0] - margin, span[1] + margin))
     axes.set_xlabel(_literal("\n".join(["step", *panel.notes])))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.0f}")

@@ -8,6 +8,8 @@ from trainops.errors import import_extra
 from trainops.records.panels import Panel
 
 _NARROWEST = 30
+_COLOURS = ("blue+", "orange", "green+", "red+", "magenta+", "cyan+")
+_MARKS = "•x+o*#@%"
 
 
 def draw(panels: Sequence[Panel], span: tuple[int, int], *, width: int, log_scale: bool) -> str:
@@ -28,19 +30,23 @@ def _draw_panel(
     for curve in curves:
         # The marks differ as well as the colours, which a pipe or a log file drops.
         dotted = len(curve.steps) == 1 or (curve.is_validation and len(curves) > 1)
-        colour = plotext.pixel("orange" if curve.is_validation else "blue+")
+        dotted |= panel.compares and not any(each.is_validation for each in curves)
+        mark = _MARKS[curve.run % len(_MARKS)]
+        colour = plotext.pixel(_COLOURS[curve.run % len(_COLOURS) if panel.compares else curve.is_validation])
         values = [math.log10(value) for value in curve.values] if log_scale else curve.values.tolist()
-        marker = plotext.marker("•" if dotted else "braille", colour)
+        marker = plotext.marker(mark if dotted else "braille", colour)
         signal = figure.signal(curve.steps.tolist(), values, marker=marker)
         figure.draw(signal.lines(not dotted).density("full"))
-        symbol = plotext.colorize("•" if dotted else "⠒⠒", colour).string()
+        symbol = plotext.colorize(mark if dotted else "⠒⠒", colour).string()
         keys.append(f"{symbol} {curve.label} (last {curve.last:.5g})")
     low, high = min(curve.values.min() for curve in curves), max(curve.values.max() for curve in curves)
     _set_value_axis(figure.ruler("y"), float(low), float(high), log_scale)
     gap = _round_gap(span[1] - span[0], parts=size[0] // (len(f"{span[1]:,}") + 7), finest=1)
     steps = [multiple * gap for multiple in range(math.ceil(span[0] / gap), math.floor(span[1] / gap) + 1)]
     figure.ruler("x").lim(*span).ticks(steps, [f"{step:,.0f}" for step in steps])
-    return "\n".join(["   ".join(keys), figure.build().string().rstrip("\n"), *panel.notes])
+    return "\n".join(
+        [("\n" if panel.compares else "   ").join(keys), figure.build().string().rstrip("\n"), *panel.notes]
+    )
 
 
 def _set_value_axis(ruler: Any, low: float, high: float, log_scale: bool) -> None:
