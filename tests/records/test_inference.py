@@ -45,7 +45,7 @@ def test_hdf5(tmp_path):
 
 @pytest.mark.parametrize("shape", [(23,), (7, 2), (2, 3, 11)])
 def test_values_written_in_pieces(tmp_path, monkeypatch, shape):
-    for module in "json_lines", "csv_rows":
+    for module in "json_lines", "rows":
         monkeypatch.setattr(f"trainops.records.{module}.PIECE", 5)
     value = np.arange(np.prod(shape)).reshape(shape)
     for name in "out.json", "out.csv":

@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from trainops.records.events import open_tensorboard
-from trainops.records.formats import open_records, write_inference
-from trainops.records.model import Block, Column, Field
+from trainops.records.formats import open_records
+from trainops.records.model import TEXT, Block, Column, Field
+from trainops.records.results import write_inference
 from trainops.records.sinks import ReaderGone
 from trainops.records.writer import Writer
 
@@ -22,6 +23,7 @@ else:
 
 
 __all__ = [
+    "TEXT",
     "Block",
     "Column",
     "Field",

@@ -1,24 +1,21 @@
 """Records as CSV: a column for each element of each output."""
 
-import csv
-import io
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import product
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product, repeat
 
 import numpy as np
 
 from trainops.base.dtypes import Array
 from trainops.errors import InputError
-from trainops.records.lines import PIECE, LineFormat, join_lines
-from trainops.records.model import Field
+from trainops.records.lines import LineFormat, join_lines
+from trainops.records.model import TEXT, Field
 from trainops.records.numbers import nested_text, real_parts
+from trainops.records.rows import Rows
+from trainops.records.texts import csv_cells, guarded, one_line_cells
 
 MAX_COLUMNS = 1_000_000
-
-# A spreadsheet runs a cell that starts with one of these as a formula, unless an apostrophe is first.
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 class CsvRows(LineFormat):
@@ -39,20 +36,13 @@ class CsvRows(LineFormat):
         return "," * _width(field)
 
 
-def inference_csv(values: Mapping[str, Array], row_wise: Collection[str]) -> Iterator[bytes]:
-    """A row for each row of the row-wise values, on which the other values repeat."""
-    count = next((len(value) for name, value in values.items() if name in row_wise), 1)
-    tables = {
-        name: value if name in row_wise else np.broadcast_to(value, (count, *value.shape))
-        for name, value in values.items()
-    }
-    fields = [Field(name, table.dtype, table.shape[1:], table.shape[1:]) for name, table in tables.items()]
-    yield _header(fields)
-    if filled := [table for table in tables.values() if table.size]:
-        rows = max(1, PIECE // sum(map(_width, fields)))
-        for start in range(0, count, rows):
-            first, *others = (_cells(table[start : start + rows]) for table in filled)
-            yield join_lines([[cell[1:] for cell in first], *others], "", "\n")
+def rows_as_csv(rows: Rows) -> Iterator[bytes]:
+    yield _header(rows.fields)
+    for piece in rows.pieces():
+        if columns := [_cells(values, csv_cells) for values in piece if values.size]:
+            # Readers skip an empty line, so a lone empty text needs its quotes.
+            empty = '""' if len(columns) == 1 else ""
+            yield join_lines([[cell[1:] or empty for cell in columns[0]], *columns[1:]], "", "\n")
 
 
 def _width(field: Field) -> int:
@@ -74,22 +64,24 @@ def _header(fields: Sequence[Field]) -> bytes:
                     f"'{column}'; rename one"
                 )
             owners[column] = field.name
-    text = io.StringIO()
-    csv.writer(text).writerow(owners)  # Its own line ending makes it quote both CR and LF.
-    return text.getvalue().removesuffix("\r\n").encode(errors="backslashreplace") + b"\n"
+    return ",".join(csv_cells(np.array(list(owners), TEXT))).encode(errors="backslashreplace") + b"\n"
 
 
 def _column_names(field: Field) -> Iterator[str]:
     if not _width(field):
         return iter(())
-    name = "'" + field.name if field.name.startswith(FORMULA_STARTS) else field.name
     parts = [["real", "imag"]] if field.dtype.kind == "c" else []
-    return map("_".join, product([name], *(map(str, range(length)) for length in field.bound), *parts))
+    return map(
+        "_".join, product([guarded(field.name)], *(map(str, range(length)) for length in field.bound), *parts)
+    )
 
 
-def _cells(values: Array) -> list[str]:
+def _cells(values: Array, spell: Callable[[Array], list[str]] = one_line_cells) -> list[str]:
     if not values.size:
         return [""] * len(values)
+    if values.dtype == TEXT:
+        cells, width = spell(values), values[:1].size
+        return list(map(",".join, zip(repeat(""), *(cells[i::width] for i in range(width)))))
     table = real_parts(values).reshape(len(values), -1)
     if table.shape[1] == 1:
         return ("," + nested_text(table[:, 0], quote="")[1:-1].replace(",", "\n,")).split("\n")
@@ -98,10 +90,14 @@ def _cells(values: Array) -> list[str]:
 
 def _padded(field: Field, value: Array) -> str:
     """A value that may be smaller than its bound, with each element under its own column."""
-    [text] = _cells(value[None])
-    if value.shape[1:] == field.bound[1:] or not value.size:
-        return text + "," * (_width(field) - text.count(","))
     shape = real_parts(value).shape
+    if value.dtype == TEXT:
+        cells = one_line_cells(value)
+    else:
+        [text] = _cells(value[None])
+        if value.shape[1:] == field.bound[1:] or not value.size:
+            return text + "," * (_width(field) - text.count(","))
+        cells = text[1:].split(",")
     grid = np.full(field.bound + shape[value.ndim :], "", object)
-    grid[tuple(map(slice, shape))] = np.array(text[1:].split(","), object).reshape(shape)
-    return "," + ",".join(grid.flat)
+    grid[tuple(map(slice, shape))] = np.array(cells, object).reshape(shape)
+    return "".join("," + cell for cell in grid.flat)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from trainops.base.dtypes import INT64, Array
+from trainops.base.dtypes import INT64, Array, DType
 from trainops.errors import InputError
 from trainops.records.journal import Table
 from trainops.records.model import Block, Field
@@ -22,11 +22,18 @@ def tables_of(fields: Sequence[Field]) -> list[Table]:
                 f"the output '{field.name}' can vary in an axis after its first, which HDF5 records cannot "
                 "hold; transpose it, or write .jsonl or .csv"
             )
-        tables.append(Table(field.name, field.dtype, field.bound[1:] if field.varies else field.bound))
+        tables.append(Table(field.name, _stored(field), field.bound[1:] if field.varies else field.bound))
         tables.append(Table(STEPS + field.name, INT64))
         if field.varies:
             tables.append(Table(ROWS + field.name, INT64))
     return tables
+
+
+def _stored(field: Field) -> DType:
+    """A journal's rows have one size, so a text takes the bytes of the longest that it could be."""
+    if field.texts is None:
+        return field.dtype
+    return np.dtype(f"S{max([1, *(len(text.encode()) for text in field.texts)])}")
 
 
 def rows_of(fields: Sequence[Field], block: Block) -> dict[str, Array]:
@@ -35,7 +42,8 @@ def rows_of(fields: Sequence[Field], block: Block) -> dict[str, Array]:
     for field in fields:
         if (column := block.columns.get(field.name)) and len(column.steps):
             rows[STEPS + field.name] = column.steps
-            rows[field.name] = np.concatenate(column.values) if field.varies else np.asarray(column.values)
+            values = np.concatenate(column.values) if field.varies else np.asarray(column.values)
+            rows[field.name] = values if field.texts is None else np.strings.encode(values.astype(str))
             if field.varies:
                 rows[ROWS + field.name] = np.array([len(value) for value in column.values])
     return rows

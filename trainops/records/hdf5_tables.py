@@ -1,5 +1,6 @@
 """Tables into and out of HDF5, in bounded memory."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,8 +13,11 @@ from h5py import h5d, h5g, h5p, h5s, h5t
 from trainops.base.dtypes import Array, DType
 from trainops.base.files import atomic_write
 from trainops.base.hdf5 import create_hdf5, dataset_dtype, hdf5_type, links
+from trainops.errors import InputError
 from trainops.records.hdf5_layout import STEPS, check_names
 from trainops.records.journal import JournalReader, Table, journal_of
+from trainops.records.model import TEXT
+from trainops.records.rows import Sliceable
 
 _BUFFER_BYTES = 4 << 20
 
@@ -56,19 +60,38 @@ def _gathered(journal: JournalReader) -> Iterator[tuple[str, Array]]:
     yield from release()
 
 
-def write_values(path: Path, values: Mapping[str, Array]) -> None:
+def write_values(path: Path, values: Mapping[str, Sliceable]) -> None:
     check_names(values)
     with atomic_write(path) as binary, create_hdf5(binary) as file:
         for name, value in values.items():
+            if value.dtype == TEXT:
+                _write_texts(file, name, value)
+                continue
             dataset = _create(file, name, value.dtype, value.shape)
-            if not value.ndim:
+            if not value.shape:
                 dataset.id.write(h5s.ALL, h5s.ALL, np.asarray(value), hdf5_type(value.dtype))
-            elif value.size:
-                count = max(1, _BUFFER_BYTES // value[0].nbytes)
-                for start in range(0, len(value), count):
-                    _write_rows(dataset, start, np.ascontiguousarray(value[start : start + count]))
+            for start, rows in _runs(value):
+                _write_rows(dataset, start, np.ascontiguousarray(rows))
     with suppress(OSError):
         journal_of(path).unlink()  # A killed run's journal would stand in for the new file.
+
+
+def _runs(value: Sliceable) -> Iterator[tuple[int, Array]]:
+    if value.shape and 0 not in value.shape:
+        count = max(1, _BUFFER_BYTES // (math.prod(value.shape[1:]) * value.dtype.itemsize))
+        yield from ((start, value[start : start + count]) for start in range(0, value.shape[0], count))
+
+
+def _write_texts(file: h5py.File, name: str, value: Sliceable) -> None:
+    _create_groups(file, name)
+    dataset = file.create_dataset(name, value.shape, h5py.string_dtype(), track_times=False)
+    try:
+        if not value.shape:
+            dataset[()] = np.asarray(value).item()
+        for start, rows in _runs(value):
+            dataset[start : start + len(rows)] = rows
+    except ValueError:
+        raise InputError(f"HDF5 cannot hold the NUL in a text of '{name}'; write .parquet instead") from None
 
 
 def stored_tables(file: h5py.File) -> set[Table] | None:
@@ -78,7 +101,8 @@ def stored_tables(file: h5py.File) -> set[Table] | None:
     tables = set()
     for name, _ in links(file):
         if isinstance(member := file[name], h5py.Dataset):
-            if (dtype := dataset_dtype(member)) is None or not member.shape:
+            is_text = member.id.get_type().get_class() == h5t.STRING and member.dtype.kind == "S"
+            if (dtype := member.dtype if is_text else dataset_dtype(member)) is None or not member.shape:
                 return None
             tables.add(Table(name.decode(), dtype, member.shape[1:]))
     return tables
@@ -91,8 +115,12 @@ def read_rows(file: h5py.File, table: Table, stop: int) -> Iterator[Array]:
     for start in range(0, stop, count):
         rows = np.empty((min(count, stop - start), *table.row_shape), table.dtype)
         if rows.size:
-            dataset.id.read(*_spaces(dataset, start, rows), rows, hdf5_type(table.dtype))
+            dataset.id.read(*_spaces(dataset, start, rows), rows, _type_of(table.dtype))
         yield rows
+
+
+def _type_of(dtype: DType) -> h5t.TypeID:
+    return hdf5_type(h5py.string_dtype(length=dtype.itemsize) if dtype.kind == "S" else dtype)
 
 
 def _create_groups(file: h5py.File, path: str) -> None:
@@ -110,12 +138,12 @@ def _create(file: h5py.File, name: str, dtype: DType, shape: tuple[int, ...]) ->
     # By default a dataset gets its place in the file when it is first written, so the order would show.
     properties = h5p.create(h5p.DATASET_CREATE)
     properties.set_alloc_time(h5d.ALLOC_TIME_EARLY)
-    stored = h5py.Datatype(hdf5_type(dtype))
+    stored = h5py.Datatype(_type_of(dtype))
     return file.create_dataset(name, shape, stored, dcpl=properties, fill_time="never", track_times=False)
 
 
 def _write_rows(dataset: h5py.Dataset, start: int, rows: Array) -> None:
-    dataset.id.write(*_spaces(dataset, start, rows), rows, hdf5_type(rows.dtype))
+    dataset.id.write(*_spaces(dataset, start, rows), rows, _type_of(rows.dtype))
 
 
 def _spaces(dataset: h5py.Dataset, start: int, rows: Array) -> tuple[h5s.SpaceID, h5s.SpaceID]:

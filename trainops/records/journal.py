@@ -46,7 +46,7 @@ def journal_of(path: Path) -> Path:
 
 
 def encode_header(tables: Sequence[Table]) -> bytes:
-    described = [(table.name, table.dtype.name, list(map(int, table.row_shape))) for table in tables]
+    described = [(table.name, _name_of(table.dtype), list(map(int, table.row_shape))) for table in tables]
     return _MAGIC + _frame(json.dumps(described).encode())
 
 
@@ -54,6 +54,14 @@ def encode_rows(tables: Sequence[Table], rows: Mapping[str, Array]) -> bytes:
     counts = struct.pack(f"<{len(tables)}Q", *(len(rows.get(table.name, ())) for table in tables))
     data = (np.asarray(rows[table.name], table.dtype).tobytes() for table in tables if table.name in rows)
     return _frame(b"".join([counts, *data]))
+
+
+def _name_of(dtype: DType) -> str:
+    return dtype.str if dtype.kind == "S" else dtype.name
+
+
+def _named(name: str) -> DType:
+    return np.dtype(name) if name.startswith("|S") else dtypes.named(name)
 
 
 def _frame(payload: bytes) -> bytes:
@@ -68,9 +76,7 @@ class JournalReader:
         self._end = os.fstat(file.fileno()).st_size
         if file.read(len(_MAGIC)) != _MAGIC or (header := self._next_frame()) is None:
             raise DamagedFile(f"{file.name}: not a journal of records; move it away")
-        self.tables = [
-            Table(name, dtypes.named(dtype), tuple(shape)) for name, dtype, shape in json.loads(header)
-        ]
+        self.tables = [Table(name, _named(dtype), tuple(shape)) for name, dtype, shape in json.loads(header)]
         self._start = file.tell()
 
     def __iter__(self) -> Iterator[tuple[Table, int, memoryview]]:

@@ -2,25 +2,40 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from trainops.base.dtypes import INT64, Array, DType
 
+TEXT: DType = np.dtype(object)
+
 
 @dataclass(frozen=True)
 class Field:
-    """An output. None in `shape` is an axis that can vary between steps, up to its length in `bound`."""
+    """An output. None in `shape` is an axis that can vary between steps, up to its length in `bound`.
+
+    A step computes texts as their codes in `texts`. What is recorded is strings, of the dtype `TEXT`.
+    """
 
     name: str
     dtype: DType
     shape: tuple[int | None, ...]
     bound: tuple[int, ...]
+    texts: tuple[str, ...] | None = None
 
     @property
     def varies(self) -> bool:
         return None in self.shape
+
+    def spelt(self, values: Array) -> Array:
+        """What a step computed, as it is recorded."""
+        return values if self.texts is None else np.asarray(self._strings[values], TEXT)
+
+    @cached_property
+    def _strings(self) -> Array:
+        return np.array(self.texts, TEXT)
 
     def fits(self, value: Array) -> bool:
         return (value.dtype, value.ndim) == (self.dtype, len(self.shape)) and all(

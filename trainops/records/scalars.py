@@ -14,10 +14,10 @@ import orjson
 from trainops.base.dtypes import FLOAT64, INT64, Array
 from trainops.base.files import DamagedFile, require_file
 from trainops.errors import InputError
-from trainops.records.csv_rows import FORMULA_STARTS
 from trainops.records.formats import format_of
 from trainops.records.hdf5_layout import ROWS, STEPS
 from trainops.records.journal import JournalReader, Table, journal_of
+from trainops.records.texts import QUOTED, unguarded
 
 Curves: TypeAlias = dict[str, tuple[Array, Array]]
 _Point: TypeAlias = tuple[str, int, float]
@@ -27,7 +27,7 @@ _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
 def read_scalars(path: Path | str) -> Curves:
-    """Each real scalar output's steps (int64) and values (float64). In CSV, every column counts as one."""
+    """Each real scalar output's steps (int64) and values (float64). In CSV, any column of numbers is."""
     path = Path(path)
     if path.suffix == ".journal":
         path = path.with_suffix("")
@@ -77,14 +77,18 @@ def _json_points(file: BinaryIO) -> Iterator[_Point]:
                 yield name, step, float(value)
 
 
+def _without_texts(line: str) -> str:
+    """After a step's number, only texts are in quotes."""
+    return QUOTED.sub("", line) if line[0].isdigit() else line
+
+
 def _csv_points(file: BinaryIO) -> Iterator[_Point]:
-    rows = csv.reader(map(bytes.decode, _whole_lines(file)))
+    rows = csv.reader(_without_texts(line.decode()) for line in _whole_lines(file))
     try:
         header = next(rows, ["step"])
         if header[:1] != ["step"]:
             raise ValueError("the first column is not 'step'")
-        guarded = tuple(f"'{start}" for start in FORMULA_STARTS)
-        names = [name[1:] if name.startswith(guarded) else name for name in header[1:]]
+        names = list(map(unguarded, header[1:]))
         for row in rows:
             if len(row) != len(header):
                 raise ValueError(f"{len(row)} cells, where the header has {len(header)}")
@@ -103,7 +107,7 @@ def _scalar_tables(tables: Iterable[Table]) -> list[Table]:
         table
         for name, table in by_name.items()
         if by_name.get(STEPS + name) == Table(STEPS + name, INT64)
-        and not (table.row_shape or table.dtype.kind == "c" or ROWS + name in by_name)
+        and not (table.row_shape or table.dtype.kind in "cS" or ROWS + name in by_name)
     ]
 
 
