@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,7 +19,7 @@ _PATH = click.Path(readable=False)  # The library has the messages; a TensorFlow
 def inspect(file: str, as_json: bool) -> None:
     """List a checkpoint's tensors and verify their checksums.
 
-    FILE is HDF5, .npz, .safetensors, a TensorFlow checkpoint or a checkpoint directory.
+    FILE is HDF5, .npz, safetensors, .keras, .onnx, PyTorch's or TensorFlow's, or a folder.
     Minimum, mean and maximum are over the finite values.
 
     \b
@@ -93,22 +93,29 @@ def _parse_renames(context: click.Context, option: click.Parameter, pairs: Seque
     "--only", multiple=True, metavar="GLOB", help="Keep only the SOURCE keys that match. Repeatable."
 )
 @click.option("--dtype", metavar="T", help="Round floats to this type. Integers are left alone.")
+@click.option(
+    "--like", metavar="MODEL", type=_PATH, help="Write a copy of this model, with SOURCE's weights."
+)
 @click.option("--dry-run", is_flag=True, help="List what would be written, and write nothing.")
-def convert(
-    source: str, target: str, rename: dict[str, str], only: tuple[str, ...], dtype: str | None, dry_run: bool
-) -> None:
+def convert(source: str, target: str, dry_run: bool, **options: Any) -> None:
     """Copy a checkpoint to another format, names or float type.
 
     TARGET is written as .npz or .safetensors if it ends so, and otherwise as HDF5.
+    With --like, it is a copy of an ONNX or Keras model that has the tuned weights.
 
     \b
-    Example:
+    Examples:
       trainops convert model.h5 model.safetensors --rename dense=head
+      trainops convert tuned.h5 tuned.onnx --like model.onnx
     """
     from trainops.toolbox import convert_checkpoint
 
-    done = convert_checkpoint(source, target, rename=rename, only=only, dtype=dtype, dry_run=dry_run)
-    shown = [change for change in done.tensors if dry_run or change.new_key != change.old_key]
+    done = convert_checkpoint(source, target, dry_run=dry_run, **options)
+    shown = [
+        change
+        for change in done.tensors
+        if dry_run or (change.new_key != change.old_key and not options["like"])
+    ]
     _print_table([_change_row(change) for change in shown])
     left_out = f", leaving out {len(done.left_out):,}" if done.left_out else ""
     _print(

@@ -26,13 +26,13 @@ _BFLOAT16_BIAS = 127
 
 
 @contextmanager
-def open_hdf5(path: Path) -> Iterator[h5py.File]:
-    """Open a self-contained file for reading. Damage met here or in the body is a `DamagedFile`."""
+def open_hdf5(path: Path, member: BinaryIO | None = None) -> Iterator[h5py.File]:
+    """Open a self-contained file, or a `member` of it. Damage met here or in the body is a `DamagedFile`."""
     require_file(path)
     with reporting_damage(path):
-        if not h5py.is_hdf5(path):
+        if not (member or h5py.is_hdf5(path)):
             raise DamagedFile(f"{path}: not an HDF5 file")
-        with _open_unlocked(path) as file:
+        with h5py.File(member, "r") if member else _open_unlocked(path) as file:
             _refuse_other_files(path, file)
             yield file
 

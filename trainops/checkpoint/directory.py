@@ -18,9 +18,21 @@ from trainops.errors import InputError, RunError, log
 
 _NAME = re.compile(r"step-([0-9]{9,})\.h5")
 
+# Where the weights lie in the folder of a SavedModel, a Hugging Face model or an unzipped Keras model.
+_WEIGHTS_OF_A_MODEL = (
+    "variables/variables.index",
+    *(
+        "model.safetensors.index.json",
+        "model.safetensors",
+        "pytorch_model.bin.index.json",
+        "pytorch_model.bin",
+    ),
+    "model.weights.h5",
+)
+
 
 def open_checkpoint(path: str | Path) -> Checkpoint:
-    """Open a checkpoint in any format. A directory means its newest sound checkpoint."""
+    """Open a checkpoint in any format. A directory means its newest sound one, or its model's weights."""
     path = Path(path)
     if not os.path.isdir(path):
         return open_file(path)
@@ -30,6 +42,9 @@ def open_checkpoint(path: str | Path) -> Checkpoint:
         from trainops.checkpoint.tf_bundle import latest_index
 
         return open_file(latest_index(path / "checkpoint"))
+    for name in _WEIGHTS_OF_A_MODEL:
+        if os.path.isfile(path / name):
+            return open_file(path / name)
     raise InputError(f"{path} holds no checkpoint (no file named like step-000001000.h5)")
 
 

@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+import h5py
+
+from trainops.base.files import require_file
 from trainops.checkpoint.base import Checkpoint
 from trainops.checkpoint.hdf5_reader import Hdf5Checkpoint
 
@@ -23,6 +26,28 @@ def open_file(path: Path) -> Checkpoint:
         from trainops.checkpoint.tf_bundle import BundleCheckpoint
 
         return BundleCheckpoint(index)
+    # Any name may hide HDF5: Keras 2 saved it as .keras, and people call any checkpoint .ckpt or .bin.
+    require_file(path)
+    return Hdf5Checkpoint(path) if h5py.is_hdf5(path) else _open_model(path, suffix)
+
+
+def _open_model(path: Path, suffix: str) -> Checkpoint:
+    if suffix == ".keras":
+        from trainops.checkpoint.keras import KerasCheckpoint
+
+        return KerasCheckpoint(path)
+    if suffix == ".onnx":
+        from trainops.checkpoint.onnx import OnnxCheckpoint
+
+        return OnnxCheckpoint(path)
+    if suffix in (".pt", ".pth", ".bin", ".ckpt", ".tar"):  # The last as in `checkpoint.pth.tar`.
+        from trainops.checkpoint.pytorch import TorchCheckpoint
+
+        return TorchCheckpoint(path)
+    if suffix == ".json":
+        from trainops.checkpoint.sharded import ShardedCheckpoint
+
+        return ShardedCheckpoint(path, open_file)
     return Hdf5Checkpoint(path)
 
 

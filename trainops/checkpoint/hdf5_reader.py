@@ -53,7 +53,7 @@ class Hdf5Checkpoint(Checkpoint):
     format = "HDF5"
 
     def _open(self, resources: ExitStack) -> None:
-        self.file = resources.enter_context(open_hdf5(self.path))
+        self.file = self._open_file(resources)
         self._paths: dict[str, str] = {}
         self._checksums: dict[str, str] = {}
         self._note_keys: list[str] = []
@@ -69,6 +69,9 @@ class Hdf5Checkpoint(Checkpoint):
                     self.ties[key] = first
             else:
                 self.others[key] = "dangling link"
+
+    def _open_file(self, resources: ExitStack) -> h5py.File:
+        return resources.enter_context(open_hdf5(self.path))
 
     def _read_header(self) -> None:
         attributes = self.file.attrs

@@ -13,7 +13,9 @@ from trainops.checkpoint import Checkpoint, TensorType, open_checkpoint, probe_c
 from trainops.checkpoint.contents import Contents
 from trainops.checkpoint.saving import write_contents
 from trainops.errors import InputError, log
+from trainops.toolbox.originals import places_in, probe_copy, write_copy
 from trainops.toolbox.renaming import renamed_keys
+from trainops.tracing.restoring import left_by_optimizers
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,22 @@ def convert_checkpoint(
     rename: Mapping[str, str] = {},
     only: Collection[str] = (),
     dtype: str | None = None,
+    like: str | Path | None = None,
     dry_run: bool = False,
 ) -> Conversion:
-    """Copy the keys that match a glob in `only` (by default, all). `dtype` applies to floats alone."""
+    """Copy the keys that match a glob in `only` (by default, all). `dtype` applies to floats alone.
+
+    With `like`, the target is a copy of that model with these tensors in place of its own.
+    """
+    if like is not None and dtype is not None:
+        raise InputError("--like keeps the original's float types, so it does not go with --dtype")
     float_type = None if dtype is None else dtypes.named(dtype)
     if float_type is not None and not dtypes.is_float(float_type):
         raise InputError(f"cannot convert floats to {dtype}: choose float16, bfloat16, float32 or float64")
     with open_checkpoint(source) as checkpoint:
         new_keys = _new_keys(checkpoint, rename, only)
+        if like is not None:
+            return _convert_like(checkpoint, new_keys, Path(target), Path(like), dry_run=dry_run)
         changes = {
             new_key: Change(key, new_key, entry, _retyped(entry, float_type))
             for key, entry in checkpoint.entries.items()
@@ -68,6 +78,34 @@ def convert_checkpoint(
             write_contents(Path(target), contents)
     left_out = [key for key in checkpoint.entries if new_keys[key] is None]
     return Conversion(checkpoint.path, Path(target), list(changes.values()), left_out)
+
+
+def _convert_like(
+    tuned: Checkpoint, new_keys: Mapping[str, str | None], target: Path, like: Path, *, dry_run: bool
+) -> Conversion:
+    names = {new: key for key in tuned.entries if (new := new_keys[key]) is not None}
+    with open_checkpoint(like) as original:
+        places = places_in(original, {new: tuned.entries[key] for new, key in names.items()}, tuned.path)
+        changes = {
+            place: Change(names[new], place, tuned.entries[names[new]], original.entries[place])
+            for new, place in places.items()
+        }
+        probe_copy(target, original, changes, tuned.path)
+        upkeep = left_by_optimizers(tuned) | {key for key in tuned.entries if key.startswith(RUN_STATE)}
+        if lost := [f"'{key}'" for new, key in names.items() if new not in places and key not in upkeep]:
+            log.warning(
+                "%s has no place for %s", original.path, ", ".join(lost[:5]) + ", ..." * (len(lost) > 5)
+            )
+        if not dry_run:
+            entries = {place: change.new for place, change in changes.items()}
+            contents = Contents(
+                entries, lambda key: _rounded(tuned, changes[key]), original.step, carry=original
+            )
+            write_copy(target, original, contents)
+    used = {change.old_key for change in changes.values()}
+    return Conversion(
+        tuned.path, target, list(changes.values()), [key for key in tuned.entries if key not in used]
+    )
 
 
 def _new_keys(

@@ -100,3 +100,11 @@ def test_a_model_that_is_cut_short_is_called_damaged(models, files, tmp_path):
 def test_the_models_own_files_are_not_overwritten(models, files):
     with pytest.raises(InputError, match="would overwrite"):
         trainops.import_model(models / "v1", spec=models / "v1/variables/variables.index", save=files["save"])
+
+
+def test_the_folder_is_a_checkpoint(models):
+    assert {key: x.shape for key, x in loaded(models / "v1").items()} == {
+        "kernel": (3, 3, 1, 2),
+        "weights": (72, 3),
+        "offset": (3,),
+    }
