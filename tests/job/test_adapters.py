@@ -159,7 +159,7 @@ def test_a_trained_variable_that_is_left_out_is_named():
 ADOPTING = "--set ops.train.slots.w.accum=velocity --set ops.train.count=updates"
 
 
-@pytest.mark.parametrize(("flags", "count"), [("", "train/_count")])
+@pytest.mark.parametrize(("flags", "count"), [("", "train/_count"), (ADOPTING, "updates")])
 def test_a_fresh_optimizer_has_no_momentum_and_no_count(flags, count):
     assert last_w(f"{flags} -n 2 --save a.h5") == -2.5
     assert last_w(f"{flags} --restore a.h5") == -4.25
@@ -189,3 +189,12 @@ def test_a_rerun_keeps_the_slots_that_the_job_has_trained():
     job = "--restore a.h5 --fresh-optimizer --checkpoint-dir run"
     assert last_w(f"{job} --until 3") == -3.5
     assert last_w(f"{job} --until 4") == -5
+
+
+def test_a_count_is_needed_only_where_updates_read_it():
+    np.savez("other.npz", w=np.float32(10), m=np.float32(4), v=np.float32(1))
+    other = "--restore other.npz --set ops.train.momentum=null --set ops.train.optimizer="
+    assert last_w(f"{other}GradientDescent") == 9
+    assert last_w("--restore other.npz --set ops.train.slots.w.accum=m") == 7
+    adam = f"momentum.yaml {other}Adam --set ops.train.slots.w.m=m --set ops.train.slots.w.v=v"
+    assert "'train/_count' is missing" in run_n(adam, status=2).stderr

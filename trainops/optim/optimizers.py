@@ -109,7 +109,9 @@ class _Optimizer:
         dtype = current().stored_dtype(key) or INT64
         if dtype.kind not in "iuf" or dtype.itemsize < 4:
             raise InputError(f"'{key}' is {dtype.name}, which cannot count updates")
-        return current().declare(State(key, dtype, (), name=key, owner=self._owner(self.count)))
+        is_idle = self.count is None and set(_COUNTED).isdisjoint(self.family.hyperparameters)
+        owner = self._owner(self.count)
+        return current().declare(State(key, dtype, (), name=key, owner=owner, optional=is_idle))
 
     def _slot(self, var: State, name: str) -> State:
         adopted = self.slots.get(var, {}).get(name)
@@ -119,11 +121,8 @@ class _Optimizer:
             initial = self.initial_accumulator_value
         return current().declare(State(key, var.dtype, var.shape, initial, key, owner=self._owner(adopted)))
 
-    def _owner(self, adopted: str | None) -> Owner | None:
-        """Whatever wrote a key that the spec names, the user vouches for it."""
-        if adopted is not None:
-            return None
-        return Owner(current().scope.key, self.family.name, bool(self.family.slots))
+    def _owner(self, adopted: str | None) -> Owner:
+        return Owner(current().scope.key, self.family.name, bool(self.family.slots), adopted is not None)
 
     def _prepare(self, var: State, g: Tensor) -> Tensor | Rows:
         """The gradient as merged rows, if only those rows are to move."""

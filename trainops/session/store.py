@@ -99,7 +99,11 @@ class Store:
             state.initial,
         )
         if self.checkpoint and (stored := self._stored(state)):
-            self.checkpoint.read(state.key, array[: stored.shape[0]] if state.length else array)
+            used = array[: stored.shape[0]] if state.length else array
+            if stored.dtype == state.dtype:
+                self.checkpoint.read(state.key, used)
+            else:
+                used[...] = self.checkpoint.read(state.key)
         elif isinstance(initial, State):
             array[...] = (
                 self._first_value(self.states[initial.key], again=True) if again else self.arrays[initial.key]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
+from trainops.base.dtypes import FLOAT32, is_half
 from trainops.base.keys import ACCUMULATORS, RUN_STATE
 from trainops.checkpoint import Checkpoint, TensorType
 from trainops.compiler.graph.state import State
@@ -60,22 +61,20 @@ def left_by_optimizers(checkpoint: Checkpoint) -> set[str]:
 
 
 def missing(checkpoint: Checkpoint, states: Sequence[State]) -> list[State]:
-    """Variables and slots that it lacks. Accumulators, and a count that no update reads, start empty."""
+    """Variables and slots that it lacks. Accumulators that it lacks simply start empty."""
     held = checkpoint.entries.keys() - foreign(checkpoint, states)
     absent = [x for x in states if x.key not in held and not x.key.startswith(RUN_STATE)]
-    needy = {x.owner.entry for x in absent if x.owner and not _is_idle_count(x)}
-    return [x for x in absent if not x.owner or x.owner.entry in needy]
-
-
-def _is_idle_count(state: State) -> bool:
-    owner = state.owner
-    return bool(owner and not owner.reads_count and state.key == f"{owner.entry}/_count")
+    # Beside slots that start afresh, their count is worth naming.
+    needy = {x.owner.entry for x in absent if x.owner and not x.optional}
+    return [x for x in absent if not x.optional or (x.owner and x.owner.entry in needy)]
 
 
 def unfit(checkpoint: Checkpoint, states: Iterable[State]) -> list[State]:
     def fits(state: State, stored: TensorType) -> bool:
         if state.length and stored.shape and stored.shape[0] <= state.shape[0]:
             stored = stored._replace(shape=(state.shape[0], *stored.shape[1:]))
+        if state.key.startswith(ACCUMULATORS) and is_half(stored.dtype) and state.dtype == FLOAT32:
+            stored = stored._replace(dtype=FLOAT32)  # Version 0.1.0 summed halves as halves.
         return stored == TensorType(state.shape, state.dtype)
 
     return [x for x in states if x.key in checkpoint.entries and not fits(x, checkpoint.entries[x.key])]

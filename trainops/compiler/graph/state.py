@@ -8,16 +8,12 @@ from trainops.base.dtypes import DType
 
 
 class Owner(NamedTuple):
-    """The optimizer op whose slot or count a state is.
-
-    An `adopted` state has a key that the spec names. Unless it `reads_count`, the op only keeps its count.
-    """
+    """The optimizer op whose slot or count a state is. An `adopted` one has a key that the spec names."""
 
     entry: str
     optimizer: str
     has_slots: bool
     adopted: bool = False
-    reads_count: bool = True
 
 
 @dataclass(eq=False)
@@ -25,7 +21,8 @@ class State:
     """An array that steps update in place and checkpoints keep under `key`.
 
     It starts as `initial`: a number, a copy of another state, or the tensor that a function builds.
-    With a `length`, only that many leading rows are in use. A `transient` one is not saved.
+    With a `length`, only that many leading rows are in use. A `transient` one is not saved,
+    and a checkpoint may lack an `optional` one.
     """
 
     key: str
@@ -37,3 +34,4 @@ class State:
     length: "State | None" = None
     transient: bool = False
     owner: Owner | None = None
+    optional: bool = False
