@@ -43,6 +43,22 @@ ops:
   all: {op: Minimize, loss: loss, var_list: [other], optimizer: Adam, lr: 0.1}
 outputs: {loss: loss, touched: g.indices}
 """,
+    "routines": _DATA
+    + """
+variables:
+  w: {shape: [4, 12], init: {normal: 0.5}}
+ops:
+  m: Reshape(x @ w, [-1, 3, 4])
+  gram: MatMul(m, m, transpose_b=true) + MatrixDiag(Ones([3]))
+  solved: MatrixTriangularSolve(Cholesky(gram), m) + MatrixSolve(gram, Sort(m)) + Qr(m).r
+  spectrum: ComplexAbs(RFFT(Attention(m, solved, m, mask=m[:, None, :, 0] > 0), 4))
+  labels: y[:, None] - 1
+  spelt: CTCLoss(Transpose(m, [1, 0, 2]), Where(labels >= 0), GatherNd(labels, Where(labels >= 0)), 0 * y + 3)
+  loss: CrossEntropy(Svd(m).s + Mean(spectrum, 1), y, ignore_index=1, weights=id[:, None]) + Mean(spelt)
+  train: {op: Minimize, loss: loss, optimizer: Adam, lr: 0.05}
+outputs: [loss]
+validate: {every: 4, outputs: [loss]}
+""",
     "sparse": """
 dtype: float64
 variables: {w: {shape: [4]}, b: 0}

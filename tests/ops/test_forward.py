@@ -15,7 +15,7 @@ from tests.ops.support import (
     results_of,
     through_spec,
 )
-from tests.reference import networks
+from tests.reference import mathematics, networks
 from tests.reference.case import F32, recorded
 from trainops import InputError
 from trainops.spec.catalogue import OPS
@@ -28,6 +28,7 @@ ELSEWHERE = {
     "metrics": "metrics/test_metrics.py",
     "Dropout": "ops/test_randomness.py",
     **{case.op: "ops/test_networks.py" for case in networks.CASES},
+    **{case.op: "ops/test_mathematics.py" for case in mathematics.CASES},
     "sampling": "interop/tensorflow/test_sampling.py",
     **dict.fromkeys(FOR_IMPORTED_GRAPHS, "interop/tensorflow/test_ops.py"),
 }

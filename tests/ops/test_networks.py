@@ -26,10 +26,11 @@ def test_results_are_the_peers(name, route):
     for case, results in zip(cases, results_of(cases, route), strict=True):
         for ours, theirs in zip(results, recorded("networks")[case.key], strict=True):
             assert ours.dtype == theirs.dtype, case
-            assert_close(ours, theirs, 2 if theirs.itemsize == 2 else 8, case, of_largest=name != "Silu")
+            cancels = name not in ("Silu", "Erfinv")
+            assert_close(ours, theirs, 2 if theirs.itemsize == 2 else 8, case, of_largest=cancels)
 
 
-@pytest.mark.parametrize("name", sorted(CASES.keys() - {"Zeros", "Ones", "ArgSort"}))
+@pytest.mark.parametrize("name", sorted(CASES.keys() - {"Zeros", "Ones", "ArgSort", "CTCLoss"}))
 def test_two_orders_of_derivatives(name):
     cases = [case for case in CASES[name] if case.smooth and case.arrays[0].dtype == F64]
     probe, checks = Probe(), []

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from tests.reference.case import F16, F32, I32, Case, Draws
+from tests.reference.case import F16, F32, F64, I32, Case, Draws
 
 draw = Draws(11)
 CASES = []
@@ -76,3 +76,19 @@ add("Conv ConvTranspose", x=draw(1, 5, 4, 3, dtype=F32), kernel=draw(3, 2, 3, 3,
 for size, padding, extra in itertools.product((1, 2, 3, 4, 5), ("valid", "same"), (None, 0, 2)):
     given = {} if extra is None else {"output_padding": extra}
     add("ConvTranspose", x=draw(1, 3, 1), kernel=draw(size, 2, 1), strides=3, padding=padding, **given)
+
+# TensorFlow has these two, but loses digits: at both ends of Erfinv, and in the float32 sums of CTCLoss.
+add("Erfinv", x=draw(20, low=-0.95, high=0.95))
+for dtype in (F64, F32):
+    edges = [0, 1, -1, 1.5, np.nan, 1e-30, -1e-5, 0.5, 0.9999, 1 - np.finfo(dtype).epsneg]
+    add("Erfinv", x=np.array(edges, dtype), smooth=False)
+
+places, lengths = np.array([[0, 0], [0, 1], [0, 2], [2, 0]]), np.array([7, 2, 4])
+add(
+    "CTCLoss",
+    inputs=draw(7, 3, 3),
+    labels_indices=places,
+    labels_values=np.array([1, 1, 0, 0]),
+    sequence_length=lengths,
+    smooth=False,
+)

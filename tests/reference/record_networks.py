@@ -68,7 +68,16 @@ def log_sum_exp(input, axis=None, keep_dims=False):
     return torch.logsumexp(input, tuple(range(input.ndim)) if axis is None else axis, keep_dims)
 
 
+def ctc_loss(inputs, labels_indices, labels_values, sequence_length):
+    counts = torch.bincount(labels_indices[:, 0], minlength=inputs.shape[1])
+    logs, blank = inputs.requires_grad_().log_softmax(-1), inputs.shape[-1] - 1
+    loss = functional.ctc_loss(logs, labels_values, sequence_length, counts, blank, reduction="none")
+    return [loss.detach(), *torch.autograd.grad(loss.sum(), inputs)]
+
+
 PEERS = {
+    "Erfinv": lambda x: torch.erfinv(x),
+    "CTCLoss": ctc_loss,
     "Zeros": lambda shape, dtype="float32": np.zeros(shape, dtype),
     "Ones": lambda shape, dtype="float32": np.ones(shape, dtype),
     "IdentityN": lambda input: input,

@@ -104,7 +104,7 @@ def Unique(x: Tensor, out_idx: DType | None = None) -> tuple[Tensor, Tensor]:
     return values if wide is x else values.cast(x.dtype), places.cast(reductions.index_type(out_idx, INT32))
 
 
-def _largest(x: Array, k: int) -> list[Array]:
+def largest_places(x: Array, k: int) -> list[Array]:
     # Sorting the reversed rows, and reversing again, puts the lower index first among equals.
     x = x.astype(FLOAT32) if is_half(x.dtype) else x
     return [x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., :k]]
@@ -113,7 +113,9 @@ def _largest(x: Array, k: int) -> list[Array]:
 def top_places(x: Tensor, k: int) -> Tensor:
     if not x.rank or not 0 <= k <= layout.fixed(x.shape[-1]):
         raise InputError(f"cannot take the {k} largest along the last axis of shape {show(x.shape)}")
-    return routines.call(_largest, [x], Type(INT64, (*x.shape[:-1], k)), settings=(k,))[0]
+    return routines.call(
+        largest_places, [x], Type(INT64, (*x.shape[:-1], k)), settings=(k,), leading=x.rank - 1
+    )[0]
 
 
 @op("values indices")

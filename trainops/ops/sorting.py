@@ -23,7 +23,7 @@ def _places(rows: Tensor, direction: str) -> Tensor:
         return top_places(rows, layout.fixed(rows.shape[-1]))
     if direction.upper() != "ASCENDING":
         raise InputError(f"'direction' must be 'ASCENDING' or 'DESCENDING', not '{direction}'")
-    return routines.call(ascending_places, [rows], Type(INT64, rows.shape))[0]
+    return routines.call(ascending_places, [rows], Type(INT64, rows.shape), leading=rows.rank - 1)[0]
 
 
 @op()

@@ -145,12 +145,14 @@ class Routine:
     """A pure NumPy function. If `counted`, a last output takes the length of the first.
 
     One that `fills` gets its outputs' memory after its inputs, and returns nothing: that saves a copy.
+    All its inputs and outputs share `leading` axes, along which it treats each entry by itself.
     """
 
     function: Callable[..., Sequence[Array]]
     settings: tuple[object, ...] = ()
     counted: bool = False
     fills: bool = False
+    leading: int = 0
 
 
 @dataclass(frozen=True)

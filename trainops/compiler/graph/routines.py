@@ -18,6 +18,7 @@ def call(
     *outputs: Type,
     settings: tuple[object, ...] = (),
     bound: int | None = None,
+    leading: int = 0,
 ) -> Sequence[Tensor]:
     """Call `function(*inputs, *settings)` in each step.
 
@@ -26,7 +27,7 @@ def call(
     """
     graph = current()
     if bound is None:
-        return graph.add(p.Routine(function, settings), inputs, *outputs).outputs
+        return graph.add(p.Routine(function, settings, leading=leading), inputs, *outputs).outputs
     routine = p.Routine(function, settings, counted=True)
     *results, count = graph.add(routine, inputs, *outputs, Type(INT64, ())).outputs
     extent = graph.extent(bound, count)

@@ -73,6 +73,8 @@ def _rule(node: Node, axes: Axes, rows: int) -> Splitting | None:
             return Splitting(axes, combined_by="add")
         case p.Routine(routines.enumerate_runs):
             return Splitting([0, 0], 0)
+        case p.Routine(leading=leading) if axis < leading:
+            return Splitting([axis] * len(axes), axis)
     return None
 
 

@@ -12,7 +12,7 @@ from trainops.compiler.graph.builder import Type
 from trainops.compiler.graph.elementwise import as_float, elementwise, promote, widened
 from trainops.compiler.graph.gradient import with_gradient
 from trainops.compiler.graph.nodes import Tensor
-from trainops.compiler.scalar.algebra import equal, exp, log, log1p, sqrt, where
+from trainops.compiler.scalar.algebra import equal, exp, log, log1p, sign, sqrt, where
 from trainops.errors import InputError
 from trainops.ops.reductions import Cumsum
 from trainops.ops.registry import op
@@ -20,6 +20,7 @@ from trainops.ops.registry import op
 # B2, B4, ...: with these, Stirling's series is exact in float64 from _STIRLING_FROM on.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _STIRLING_FROM = 10
+_WINITZKI = 0.147
 
 
 def _running_product(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Array]:
@@ -77,10 +78,10 @@ def _in_float64(x: Tensor) -> tuple[Tensor, DType]:
 def Asinh(x: Tensor) -> Tensor:
     """The inverse hyperbolic sine."""
     x, dtype = _in_float64(x)
-    sign = where(x < 0, -1, 1)
-    size = x * sign
+    side = where(x < 0, -1, 1)
+    size = x * side
     y = where(size > 2**28, log(size) + math.log(2), log1p(size + size * size / (1 + sqrt(1 + x * x))))
-    return with_gradient(y * sign, [x], lambda g: [g / sqrt(1 + x * x)]).cast(dtype)
+    return with_gradient(y * side, [x], lambda g: [g / sqrt(1 + x * x)]).cast(dtype)
 
 
 @op("y")
@@ -95,6 +96,26 @@ def Atanh(x: Tensor) -> Tensor:
     """The inverse hyperbolic tangent."""
     x, dtype = _in_float64(x)
     return ((log1p(x) - log1p(-x)) / 2).cast(dtype)
+
+
+@op("y")
+def Erfinv(x: Tensor) -> Tensor:
+    """The inverse of Erf."""
+    x, dtype = _in_float64(x)
+    size = abs(x)
+    # Winitzki's approximation has three digits, and each of Halley's steps nearly triples them.
+    depth = -(log1p(size) + log1p(-size))
+    middle = 2 / (math.pi * _WINITZKI) - depth / 2
+    y = sqrt(abs(sqrt(middle * middle + depth / _WINITZKI) - middle))
+    for _ in range(3 if dtype == FLOAT64 else 2):
+        excess = elementwise("erf", y) - size
+        if dtype == FLOAT64:
+            excess = where(size < 0.5, excess, (1 - size) - Erfc(y))
+        newton = excess * exp(y * y) * (math.sqrt(math.pi) / 2)
+        y = y - newton / (1 + y * newton)
+    y = where(equal(size, 1), math.inf, y) * sign(x)
+    marked = with_gradient(y, [x], lambda g: [g * exp(marked * marked) * (math.sqrt(math.pi) / 2)])
+    return marked.cast(dtype)
 
 
 def _climb(x: Tensor) -> tuple[Tensor, list[Tensor], Tensor]:
