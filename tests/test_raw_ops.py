@@ -13,7 +13,7 @@ SIZES = pytest.mark.parametrize("size", [3, 70_000])
 
 
 def test_every_op_is_a_documented_function():
-    for name in OPS.keys() - {"Gradient", "Minimize", "ApplyGradients"}:
+    for name in OPS.keys() - {"Gradient", "Minimize", "ApplyGradients", "KeyMatches", "Scan"}:
         function = getattr(raw_ops, name)
         assert name in dir(raw_ops) and function.__doc__
         assert list(inspect.signature(function).parameters) == list(OPS[name].parameters)

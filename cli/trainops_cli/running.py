@@ -16,6 +16,7 @@ from trainops_cli.terminal import be_quiet, print_table, progress_bar
 
 if TYPE_CHECKING:
     from trainops.job.loop import Outcome
+    from trainops.session.queries import PlannedLayer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -213,9 +214,26 @@ def check(**options: Any) -> None:
 
     found = trainops.check(_loader(options)(), **options)
     print_table([("", "name", "op", "type", ""), *found.entries])
+    if found.layers:
+        click.echo()
+        print_table(
+            [("layer", "function", "gives", "parameters", "variables"), *map(_layer_row, found.layers)],
+            right=(3,),
+        )
     click.echo(f"\n{found.parameters:,} trainable parameters")
     if found.rows:
         click.echo(f"{found.rows:,} rows, {found.steps_per_epoch:,} steps an epoch")
     state, scratch = format_bytes(found.state_bytes), format_bytes(found.scratch_bytes)
     total = format_bytes(found.state_bytes + found.scratch_bytes)
     click.echo(f"{total} of memory: {state} of state, {scratch} to work in")
+
+
+def _layer_row(layer: PlannedLayer) -> tuple[str, ...]:
+    variables = (f"{key.removeprefix(layer.key).lstrip('/')} {kind}" for key, kind in layer.variables.items())
+    return (
+        "  " * layer.depth + layer.key,
+        layer.function,
+        layer.type,
+        f"{layer.parameters:,}",
+        ", ".join(variables),
+    )

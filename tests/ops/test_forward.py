@@ -22,6 +22,7 @@ from trainops.spec.catalogue import OPS
 
 # Ops that one recorded call cannot judge, by module or name, and the tests that do.
 ELSEWHERE = {
+    "reflection": "functions/test_calls.py",
     "accumulators": "ops/test_accumulators.py",
     "optimizers": "ops/test_optimizers.py",
     "randomness": "ops/test_randomness.py",

@@ -10,6 +10,7 @@ from trainops.optim import apply, optimizers
 from trainops.optim.family import FAMILIES, Family
 from trainops.spec import hints
 from trainops.spec.catalogue import OPS, SECTIONS
+from trainops.spec.functions import library, library_source
 
 _WIDTH = 100
 _FORMULA = re.compile(r"^\w+' *= ", re.MULTILINE)
@@ -25,6 +26,9 @@ Names, argument order and defaults are those of `tf.raw_ops`, with the differenc
 The names after `->` are outputs: `name.output` picks one, and the bare name is the first.
 [The spec](spec.md#ops) says how ops are written, and `trainops ops NAME` prints one entry.
 """
+_LAYERS = """\
+These are [functions](functions.md), with the defaults, initialisers and variables of Keras 3.
+`trainops ops nn.Dense` prints one as it is written."""
 _UPDATES = f"""\
 Each updates `var` and its slots in place. A `Sparse` form updates the rows in `indices`, one after another.
 A form without `Resource` also gives the new `var`. Whatever `use_locking` says, updates never overlap.
@@ -44,7 +48,10 @@ def _listing() -> str:
         "\n".join([title, *(f"  {op.name:{width}}  {op.doc.splitlines()[0]}" for op in ops)])
         for title, ops in _sections()
     )
-    return "\n\n".join([*blocks, f"Optimizers\n{textwrap.indent(_wrapped(', '.join(FAMILIES), ''), '  ')}"])
+    layers = (f"  {each.name:{width}}  {each.doc.splitlines()[0]}" for each in library("nn").read_all())
+    names = ", ".join([*FAMILIES, *library("optimizers").optimizer_names()])
+    optimizers = textwrap.indent(_wrapped(names, ""), "  ")
+    return "\n\n".join([*blocks, "\n".join(["Layers", *layers]), f"Optimizers\n{optimizers}"])
 
 
 def _entry(name: str) -> str:
@@ -54,8 +61,11 @@ def _entry(name: str) -> str:
     elif op := OPS.get(name):
         parts = [_wrapped(op.signature), op.doc]
         parts += ["It changes state, and so runs at every step."] if op.stateful else []
+    elif source := library_source(name):
+        return f"define:\n{source}"
     else:
-        raise InputError(f"unknown op '{name}'{hints.for_op(name, FAMILIES)}")
+        others = [*FAMILIES, *library("optimizers").function_names()]
+        raise InputError(f"unknown op '{name}'{hints.for_op(name, others)}")
     return "\n\n".join([*parts, _NOTATION] if "soft(" in parts[1] else parts)
 
 
@@ -81,7 +91,9 @@ def _settings_and_slots(family: Family) -> tuple[str, str]:
 
 
 def _page() -> Iterator[str]:
-    yield _INTRODUCTION + "".join(f"\n- [{title}](#{_anchor(title)})" for title, _ in _sections())
+    yield _INTRODUCTION + "".join(
+        f"\n- [{title}](#{_anchor(title)})" for title in [*dict(_sections()), "Layers"]
+    )
     for title, ops in _sections():
         yield f"## {title}"
         if title == SECTIONS[optimizers]:
@@ -93,6 +105,13 @@ def _page() -> Iterator[str]:
                 yield _subsection(name, [op for op in ops if op.name.endswith(f"Apply{name}")], family.doc)
         else:
             yield _table(("Op", "What it does"), list(_rows(ops)))
+    yield "## Layers"
+    yield _LAYERS
+    rows = [
+        (f"`{x.signature}`", " ".join(x.doc.split()), ", ".join(x.variables))
+        for x in library("nn").read_all()
+    ]
+    yield _table(("Layer", "What it does", "Its own variables"), rows)
 
 
 def _anchor(title: str) -> str:

@@ -4,15 +4,16 @@ from typing import Any
 
 from trainops.base import dtypes
 from trainops.base.dtypes import DType
-from trainops.ops.registry import REQUIRED, Op, Parameter
+from trainops.ops.registry import REQUIRED, Parameter, Signature
 from trainops.optim.family import FAMILIES
 from trainops.spec.batching import BATCH_KEYS, VALIDATE_KEYS
 from trainops.spec.catalogue import OPS
 from trainops.spec.feeds import FEED_KEYS
+from trainops.spec.functions import FUNCTION_KEYS, library
 from trainops.spec.loader import VERSION
 from trainops.spec.model import TOP_KEYS
 from trainops.spec.source import FORMATS
-from trainops.spec.variables import KEYS, NAMED_INITS
+from trainops.spec.variables import DRAWS, KEYS, NAMED_INITS
 
 Schema = dict[str, Any]
 
@@ -27,6 +28,8 @@ _DTYPE: Schema = {"enum": list(dtypes.NAMES)}
 _ENTRY: Schema = {"$ref": "#/definitions/entry"}
 
 _SECTIONS = {
+    "include": "Other specs, which come first. What this one names too is replaced in its place.",
+    "define": "Functions, each under its signature, such as Swish(x, beta=1).",
     "variables": "State that steps update and checkpoints keep.",
     "feeds": "Inputs: numbers, lists and files.",
     "batch": "Cuts some feeds together along their first axis, a batch to a step.",
@@ -56,24 +59,51 @@ def _or_short(record: Schema) -> Schema:
     return {"if": {"type": "object"}, "then": record}
 
 
+def _one_of(names: list[str]) -> Schema:
+    """Any text, since a spec may define more, but these are offered."""
+    return {"anyOf": [{"enum": names}, {"type": "string"}]}
+
+
+def _optimizers() -> list[str]:
+    return [*FAMILIES, *library("optimizers").optimizer_names()]
+
+
 def _argument(parameter: Parameter) -> Schema:
     if parameter.name == "optimizer":
-        return {"enum": list(FAMILIES)}
-    return _DTYPE if parameter.kind is DType else {"description": str(parameter)}
+        return _one_of(_optimizers())
+    return _DTYPE if parameter.kind is DType else {"description": parameter.name}
 
 
-def _call(op: Op) -> Schema:
-    known = {"op": {}, "when": _EXPRESSION, **{name: _argument(each) for name, each in op.parameters.items()}}
-    required = tuple(name for name, each in op.parameters.items() if each.default is REQUIRED)
-    chosen = {"properties": {"op": {"const": op.name}}}
-    return {"if": chosen, "then": {**_record(tuple(known), known, required), "description": op.doc}}
+def _call(callee: Signature) -> Schema:
+    parameters = callee.parameters
+    known = {"op": {}, "when": _EXPRESSION, **{name: _argument(each) for name, each in parameters.items()}}
+    required = tuple(name for name, each in parameters.items() if each.default is REQUIRED)
+    arguments = {**_record(tuple(known), known, required), "additionalProperties": "optimizer" in parameters}
+    chosen = {"properties": {"op": {"const": callee.name}}}
+    return {"if": chosen, "then": {**arguments, "description": f"{callee.signature}\n\n{callee.doc}"}}
+
+
+def _without_functions(callees: list[Signature]) -> Schema:
+    """A spec that defines and includes nothing can name only what is built in."""
+    settings = [*OPS["Minimize"].parameters, "grads", *sorted(library("optimizers").optimizer_settings())]
+    entry = {
+        "properties": {"op": {"enum": [each.name for each in callees]}, "optimizer": {"enum": _optimizers()}},
+        "dependencies": {"optimizer": {"propertyNames": {"enum": ["op", "when", *settings]}}},
+    }
+    return {
+        "if": {"anyOf": [{"required": ["define"]}, {"required": ["include"]}]},
+        "else": {"properties": {"ops": {"additionalProperties": entry}}},
+    }
 
 
 def spec_schema() -> dict[str, Any]:
     """The JSON Schema (draft 7) of a spec, with every op and its arguments."""
-    draws = _record(("normal", "uniform"), {"normal": _TEXT, "uniform": {"type": "array"}})
+    draws = _record(tuple(DRAWS), {**dict.fromkeys(DRAWS, _TEXT), "uniform": {"type": "array"}})
     init = {"anyOf": [{"enum": list(NAMED_INITS)}, _EXPRESSION, draws]}
-    variable = {"shape": _EXPRESSION, "dtype": _DTYPE, "init": init, "key": _TEXT, "trainable": _FLAG}
+    variable = {"shape": _EXPRESSION, "dtype": _DTYPE, "init": init, "key": _TEXT}
+    variables = _named(_or_short(_record(KEYS, {**variable, "trainable": _TEXT, "when": _TEXT})))
+    body: dict[str, Schema] = {"doc": _TEXT, "variables": variables, "ops": _named(_ENTRY), "returns": {}}
+    function = {"if": {"required": ["op"]}, "then": _ENTRY, "else": _record(FUNCTION_KEYS, body)}
     settings: dict[str, Schema] = {
         **dict.fromkeys(("file", "key", "column", "separator", "decimal"), _TEXT),
         **dict.fromkeys(("columns", "exclude", "vocabulary", "feeds"), _TEXTS),
@@ -88,7 +118,9 @@ def spec_schema() -> dict[str, Any]:
     feeds = _named(_or_short(_record(FEED_KEYS, settings)))
     outputs = {"anyOf": [_TEXTS, _named(_ENTRY)]}
     sections = {
-        "variables": _named(_or_short(_record(KEYS, variable))),
+        "include": _TEXTS,
+        "define": _named(_or_short(function)),
+        "variables": variables,
         "feeds": feeds,
         "batch": _record(BATCH_KEYS, settings, ("feeds", "size")),
         "ops": _named(_ENTRY),
@@ -98,11 +130,14 @@ def spec_schema() -> dict[str, Any]:
         "dtype": {"enum": [name for name in dtypes.NAMES if "float" in name or "complex" in name]},
         "version": {"const": VERSION},
     }
-    call = {"properties": {"op": {"enum": list(OPS)}}, "allOf": [_call(op) for op in OPS.values()]}
+    callees = [*OPS.values(), *library("nn").read_all()]
+    names = _one_of([each.name for each in callees])
+    call = {"properties": {"op": names}, "allOf": [_call(each) for each in callees]}
     value = _record(("value", "when"), {"value": _EXPRESSION, "when": _EXPRESSION}, ("value",))
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "trainops spec",
         **_record(TOP_KEYS, {key: {**sections[key], "description": text} for key, text in _SECTIONS.items()}),
+        **_without_functions(callees),
         "definitions": {"entry": _or_short({"if": {"required": ["op"]}, "then": call, "else": value})},
     }

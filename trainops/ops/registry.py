@@ -4,6 +4,7 @@ import functools
 import inspect
 import types
 import typing
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -15,13 +16,20 @@ REQUIRED: Any = inspect.Parameter.empty
 
 
 class Parameter(NamedTuple):
-    """An argument of an op. Its `kind` is its annotation, which says how a value is converted."""
+    """An argument of an op. Its `kind` is its annotation, which says how a value is converted.
+
+    A `rest` one is the list of all further positional arguments. One that is `named` has no position.
+    """
 
     name: str
     kind: Any
     default: Any = REQUIRED
+    rest: bool = False
+    named: bool = False
 
     def __str__(self) -> str:
+        if self.rest:
+            return f"*{self.name}"
         if self.default is REQUIRED:
             return self.name
         if isinstance(self.default, tuple):
@@ -30,8 +38,49 @@ class Parameter(NamedTuple):
         return f"{self.name}={shown.get(repr(self.default), repr(self.default))}"
 
 
+class Signature(ABC):
+    """What a call is checked against, be it of an op or of a spec's function."""
+
+    name: str
+    doc: str
+    stateful: bool
+
+    @property
+    @abstractmethod
+    def parameters(self) -> Mapping[str, Parameter]: ...
+
+    @property
+    @abstractmethod
+    def signature(self) -> str: ...
+
+    def parameter_at(self, position: int) -> Parameter | None:
+        for i, parameter in enumerate(self.parameters.values()):
+            if parameter.rest or (i == position and not parameter.named):
+                return parameter
+        return None
+
+    def match(self, positional: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments of a call by name."""
+        given: dict[str, Any] = {}
+        for position, value in enumerate(positional):
+            if (parameter := self.parameter_at(position)) is None:
+                raise InputError(f"too many arguments ({len(positional)}) for {self.signature}")
+            given[parameter.name] = [*given.get(parameter.name, ()), value] if parameter.rest else value
+        for name, value in named.items():
+            if name not in self.parameters:
+                hint = did_you_mean(name, self.parameters)
+                raise InputError(f"{self.name} has no argument '{name}'{hint}\n  {self.signature}")
+            if name in given:
+                raise InputError(f"{self.name} is given '{name}' twice")
+            given[name] = value
+        missing = [name for name, each in self.parameters.items() if each.default is REQUIRED]
+        if missing := [f"'{name}'" for name in missing if name not in given]:
+            raise InputError(f"{self.name} needs {', '.join(missing)}\n  {self.signature}")
+        return given
+
+
 @dataclass(eq=False)
-class Op:
+class Op(Signature):
     """`function` returns one value for each of `outputs`: a tuple if there are several.
 
     A `stateful` op runs at every step. A `merging` one runs even when an input has no value.
@@ -54,23 +103,6 @@ class Op:
     def signature(self) -> str:
         results = f" -> {', '.join(self.outputs)}" if self.outputs else ""
         return f"{self.name}({', '.join(map(str, self.parameters.values()))}){results}"
-
-    def match(self, positional: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
-        """The arguments of a call by name."""
-        if len(positional) > len(self.parameters):
-            raise InputError(f"too many arguments ({len(positional)}) for {self.signature}")
-        given = dict(zip(self.parameters, positional, strict=False))
-        for name, value in named.items():
-            if name not in self.parameters:
-                hint = did_you_mean(name, self.parameters)
-                raise InputError(f"{self.name} has no argument '{name}'{hint}\n  {self.signature}")
-            if name in given:
-                raise InputError(f"{self.name} is given '{name}' twice")
-            given[name] = value
-        missing = [name for name, each in self.parameters.items() if each.default is REQUIRED]
-        if missing := [f"'{name}'" for name in missing if name not in given]:
-            raise InputError(f"{self.name} needs {', '.join(missing)}\n  {self.signature}")
-        return given
 
 
 OPS: dict[str, Op] = {}

@@ -1,9 +1,10 @@
 """What expressions evaluate to, and how such a value becomes the argument that an op declares."""
 
 import typing
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.elementwise import literal, promote
 from trainops.compiler.graph.nodes import Dim, Extent, Tensor, show
 from trainops.compiler.graph.rows import SparseRows
-from trainops.compiler.graph.state import State
+from trainops.compiler.graph.state import Owner, State
 from trainops.errors import InputError
 from trainops.ops.lengths import lengths_in
-from trainops.ops.registry import Op
+from trainops.ops.registry import Op, Signature
 
 Value: TypeAlias = Any
 """A tensor, variable, accumulator, sparse matrix, `Outputs`, string, list, mapping or None."""
@@ -27,18 +28,47 @@ Dims: TypeAlias = list[Dim]
 
 @dataclass
 class Outputs:
-    """The named results of an op. Used bare, it stands for the first."""
+    """The named results of a call. Used bare, it stands for the first.
+
+    `members` can be asked for by name too, but are no results: a function's variables and entries, say.
+    """
 
     op: str
     values: dict[str, Value]
+    members: dict[str, Value] = field(default_factory=dict)
+
+
+class Slots(NamedTuple):
+    """The variables of an optimizer's function are slots of `owner`, unless `keys` adopts others by name."""
+
+    owner: Owner
+    keys: Mapping[str, str]
+
+
+class Subroutine(ABC):
+    """A function or an op, as the argument of an op that calls it."""
+
+    callee: Signature
+
+    @abstractmethod
+    def __call__(
+        self, arguments: Mapping[str, Value], key: str | None = None, slots: Slots | None = None
+    ) -> Outputs:
+        """`key` is as a spec would give it to this call."""
+
+
+Optimizer: TypeAlias = str | Subroutine
+Selection: TypeAlias = list[State | str | Outputs]
+"""Variables, patterns of their keys, and calls that own some."""
+Groups: TypeAlias = list[dict[str, Value]]
 
 
 def bare(value: Value) -> Value:
-    if not isinstance(value, Outputs):
-        return value
-    if not value.values:
-        raise InputError(f"{value.op} gives no value")
-    return next(iter(value.values.values()))
+    while isinstance(value, Outputs):
+        if not value.values:
+            raise InputError(f"{value.op} gives no value")
+        value = next(iter(value.values.values()))
+    return value
 
 
 def _describe(value: Value) -> str:
@@ -46,6 +76,8 @@ def _describe(value: Value) -> str:
         return f"the text '{value}'"
     if isinstance(value, SparseRows):
         return "a sparse matrix, which can only stand to the left of '@'"
+    if isinstance(value, Subroutine):
+        return f"the function {value.callee.name}"
     names = {Tensor: "a tensor", State: "a variable", dict: "a mapping", list: "a list", type(None): "null"}
     return names.get(type(value), "an accumulator")
 
@@ -135,7 +167,7 @@ def _to_partial_shape(value: Value) -> list[int | None]:
     return [None if size < 0 else size for size in sizes]
 
 
-def _instance(kind: type, wanted: str) -> Callable[[Value], Any]:
+def _instance(kind: Any, wanted: str) -> Callable[[Value], Any]:
     def convert(value: Value) -> Any:
         if not isinstance(value := bare(value), kind):
             raise InputError(f"expected {wanted}, not {_describe(value)}")
@@ -155,7 +187,23 @@ _to_text = _instance(str, "text in quotes")
 _to_state = _instance(State, "the name of a variable")
 _to_mapping = _instance(dict, "a mapping")
 
+
+def _to_selection(value: Value) -> Selection:
+    def selector(item: Value) -> State | str | Outputs:
+        if isinstance(item, str) or (isinstance(item, Outputs) and item.members):
+            return item
+        state: State = _to_state(item)
+        return state
+
+    return [selector(item) for item in ([value] if isinstance(value, Outputs) else _items(value))]
+
+
 CONVERTERS: dict[Any, Callable[[Value], Any]] = {
+    Any: lambda value: value,
+    Subroutine: _instance(Subroutine, "the name of a function"),
+    Optimizer: _instance(Optimizer, "the name of an optimizer"),
+    Selection: _to_selection,
+    Groups: lambda value: [_to_mapping(item) for item in _items(value)],
     Tensor: to_tensor,
     State: _to_state,
     Tensor | State: lambda value: value if isinstance(value, State) else to_tensor(value),

@@ -1,6 +1,7 @@
 """`infer` and `check`: the commands that run no training step."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from trainops.session.overwrites import refuse_overwrites
 from trainops.session.session import Session
 from trainops.session.store import Store, listing, state_bytes
 from trainops.spec.model import Spec
+from trainops.tracing.frames import Layer
 
 
 @dataclass
@@ -81,6 +83,17 @@ class Planned(NamedTuple):
     note: str
 
 
+class PlannedLayer(NamedTuple):
+    """A call that owns variables, `depth` calls down. `parameters` includes those of the calls inside it."""
+
+    depth: int
+    key: str
+    function: str
+    type: str
+    parameters: int
+    variables: dict[str, str]
+
+
 @dataclass
 class Check:
     """A spec as it would run. `parameters` counts the values of its trainable variables."""
@@ -91,6 +104,7 @@ class Check:
     scratch_bytes: int
     rows: int | None
     steps_per_epoch: int | None
+    layers: list[PlannedLayer] = field(default_factory=list)
 
 
 def check(
@@ -124,11 +138,18 @@ def check(
     entries += [Planned("output", f.name, "", f"{f.dtype.name}{show(f.shape)}", "") for f in session.fields]
     parameters = sum(step.graph.read(state).size for state in stepper.states if state.trainable)
     rows, per_epoch = (order.rows, order.per_epoch) if order else (None, None)
-    return Check(entries, parameters, state_bytes(stepper.states), scratch, rows, per_epoch)
+    layers = [_planned_layer(layer) for layer in step.layers]
+    return Check(entries, parameters, state_bytes(stepper.states), scratch, rows, per_epoch, layers)
+
+
+def _planned_layer(layer: Layer) -> PlannedLayer:
+    parameters = sum(math.prod(state.shape) for state in layer.all_variables if state.trainable)
+    variables = {state.key: _type_of(state) for state in layer.variables}
+    return PlannedLayer(layer.depth, layer.key, layer.function, _type_of(layer.result), parameters, variables)
 
 
 def _type_of(value: Value) -> str:
-    if isinstance(value, Outputs):
+    while isinstance(value, Outputs):
         value = next(iter(value.values.values()), None)
     if isinstance(value, Tensor | State):
         return f"{value.dtype.name}{show(value.shape)}"

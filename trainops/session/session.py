@@ -58,7 +58,7 @@ class Session:
         self._only_fetched = only_fetched
         roots = [*spec.variables, *(name for entry in spec.outputs.values() for name in entry.uses)]
         if not only_fetched:
-            roots += [name for name, entry in spec.ops.items() if entry.stateful]
+            roots += [name for name, entry in spec.ops.items() if entry.stateful or entry.owns_variables]
         needed = spec.closure(roots)
         if needs_rows and spec.batch and not needed.intersection(spec.batch.feeds):
             needed.add(spec.batch.feeds[0])

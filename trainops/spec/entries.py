@@ -1,52 +1,96 @@
 """The `ops` and `outputs` sections."""
 
 import typing
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from trainops.errors import InputError, did_you_mean
-from trainops.spec import reading
+from trainops.ops.registry import Signature
+from trainops.ops.values import Groups, Selection
+from trainops.spec import limits, reading
+from trainops.spec.callees import TEXT_KINDS
 from trainops.spec.document import Item, Items, Pairs, Place, Text, Values
 from trainops.spec.model import Entry
-from trainops.spec.parser import op_named, parse_expression
+from trainops.spec.parser import Context, parse_expression
 from trainops.spec.syntax import (
     Call,
+    Chain,
     Expression,
     ListOf,
     Literal,
     MappingOf,
     Name,
     Placed,
-    calls_in,
+    callees_in,
+    keyless_owners,
     names_in,
+    size_of,
 )
 
 
-class Names:
-    """The names that an expression may use, and where those that it may not yet use stand."""
+@contextmanager
+def _at(place: Place, what: str) -> Iterator[None]:
+    try:
+        yield
+    except InsideFunction as error:
+        raise InsideFunction(f"{error}, called by {what} at {place.label}") from None
+    except InputError as error:
+        raise place.error(f"{what}: {error}") from None
 
-    def __init__(self, known: Collection[str], later: Mapping[str, str]) -> None:
-        self.known, self._later = known, later
+
+class InsideFunction(InputError):
+    """A mistake in a function, which was found on the way from a call. It names its own line."""
+
+
+def check_size(size: int) -> None:
+    if size > limits.MAX_EXPANDED:
+        raise InputError(
+            f"with its calls and repeats written out, a spec may have {limits.MAX_EXPANDED:,} parts at most; "
+            "for a long loop, use Scan"
+        )
+
+
+def refuse_shared_keys(ops: Mapping[str, Entry], outputs: Mapping[str, Entry]) -> None:
+    """An output and an op of one name would tie their variables without saying so."""
+    for name in ops.keys() & outputs.keys():
+        if keyless_owners(ops[name].value) and keyless_owners(outputs[name].value):
+            raise InputError(
+                f"{outputs[name].place}: the call in the output '{name}' would share its variables with "
+                f"the one at {ops[name].place}; give it a key"
+            )
+
+
+class Names(Context):
+    """Reads expressions, entries and outputs that may use some names."""
 
     def expression(self, item: Item, what: str, kind: Any = None) -> Expression:
         """An argument of the given kind: text where an op takes text, and otherwise an expression."""
         if isinstance(item, Values):
             return Literal(reading.array(item, what))
         if isinstance(item, Items):
-            return ListOf([self.expression(each, what) for each in item.items])
+            return ListOf([self.expression(x, what, kind if kind == Selection else None) for x in item.items])
         if isinstance(item, Pairs):
             return self._mapping(item, what, kind)
         if item.is_null:
             return Literal(None)
-        if kind is str:
-            quoted = len(item.text) > 1 and item.text[0] == item.text[-1] and item.text[0] in "'\""
-            return Literal(item.text[1:-1] if quoted else item.text)
         if kind is bool and item.text not in self.known and item.text.lower() in ("yes", "no", "on", "off"):
             return Literal(reading.flag(item, what))
+        with _at(item.place, what):
+            if kind in TEXT_KINDS and item.text not in self.arguments:
+                quoted = len(item.text) > 1 and item.text[0] == item.text[-1] and item.text[0] in "'\""
+                return self.callees.as_kind(Literal(item.text[1:-1] if quoted else item.text), kind)
+            return self._selector(item) if kind == Selection else parse_expression(item.text, self)
+
+    def _selector(self, item: Text) -> Expression:
+        """Text that names no variable is a pattern of keys, unless it looks like a mistyped name."""
         try:
-            return parse_expression(item.text, self.known, self._later)
-        except InputError as error:
-            raise item.place.error(f"{what}: {error}") from None
+            expression = parse_expression(item.text, self)
+        except InputError:
+            if item.text.startswith("[") or (item.text.isidentifier() and not item.quoted):
+                raise
+            return Literal(item.text)
+        return Literal(item.text) if isinstance(expression, Chain) else expression
 
     def _mapping(self, item: Pairs, what: str, kind: Any) -> MappingOf:
         if typing.get_origin(kind) is not dict:
@@ -71,7 +115,15 @@ class Names:
                 when = self._argument(item, "when", f"'when' of {what}")
         else:
             value = self.expression(item, what)
-        stateful = any(call.op.stateful for call in calls_in(value, when))
+        stateful = any(callee.stateful for callee in callees_in(value, when))
+        owners = keyless_owners(ListOf([value, when] if when else [value]))
+        if len(owners) > 1:
+            raise place.error(
+                f"{what} has {len(owners)} calls that own variables ({', '.join(owners[:5])}), and its name "
+                "can be the key of only one. Give each a key, as in key='first', or an entry of its own"
+            )
+        with _at(place, what):
+            check_size(size_of(value, when))
         return Entry(name, place.label, value, when, names_in(value, when), stateful)
 
     def _value(self, item: Pairs, what: str) -> Expression:
@@ -85,18 +137,36 @@ class Names:
 
     def _call(self, item: Pairs, what: str) -> Call:
         name = reading.text(item.pairs["op"], f"the op of {what}")
-        try:
-            op = op_named(name)
-        except InputError as error:
-            raise item.pairs["op"].place.error(f"{what}: {error}") from None
+        with _at(item.pairs["op"].place, what):
+            callee = self.callees.accepting(self.callees.named(name), item.pairs.keys() - {"op", "when"})
         what = f"{what} ({name})"
-        given = reading.mapping(item, what, ["op", *op.parameters, "when"]).pairs
+        given = reading.mapping(item, what, ["op", *callee.parameters, "when"]).pairs
         keys = [key for key in given if key not in ("op", "when")]
-        try:
-            op.match((), dict.fromkeys(keys))
-        except InputError as error:
-            raise item.place.error(f"{what}: {error}") from None
-        return Call(op, {key: self._argument(item, key, what, op.parameters[key].kind) for key in keys})
+        with _at(item.place, what):
+            callee.match((), dict.fromkeys(keys))
+        arguments = {
+            key: self._groups(given[key], what, callee)
+            if (kind := callee.parameters[key].kind) == Groups
+            else self._argument(item, key, what, kind)
+            for key in keys
+        }
+        return Call(callee, arguments)
+
+    def _groups(self, item: Item, what: str, callee: Signature) -> Expression:
+        """Each group is a `match`, and settings that are read as the op's own are."""
+        groups: list[Expression] = []
+        for each in reading.sequence(item, f"the groups of {what}"):
+            names = reading.mapping(each, about := f"a group of {what}").pairs.keys() - {"match"}
+            kinds = {name: x.kind for name, x in self.callees.accepting(callee, names).parameters.items()}
+            given = reading.mapping(each, about, ["match", *kinds])
+            if "match" not in given.pairs:
+                raise each.place.error(f"{about} needs a 'match', such as '*/bias'")
+            patterns = ListOf([*map(Literal, reading.texts(given.pairs["match"], f"the match of {about}"))])
+            settings = [
+                (key, self._argument(given, key, about, kinds[key])) for key in given.pairs if key in kinds
+            ]
+            groups.append(MappingOf([(Literal(key), x) for key, x in [("match", patterns), *settings]]))
+        return ListOf(groups) if groups else Literal(None)
 
     def outputs(self, item: Item, what: str, declared: Mapping[str, Entry]) -> dict[str, Entry]:
         """A mapping of expressions, or a list, which may also name outputs that are already `declared`."""

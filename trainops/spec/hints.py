@@ -15,7 +15,6 @@ _OPERATORS = {
     "!": "'not'",
     "~": "'not'",
     "=": "'=='",
-    "if": "SelectV2(condition, t, e)",
 }
 # Other tools' words for keys, which spelling alone would not find.
 _KEYS = {
@@ -60,4 +59,10 @@ def for_operator(word: str) -> str:
 def for_op(name: str, others: Collection[str] = ()) -> str:
     """Also knows the ops by their names in Python libraries, such as `tf.math.reduce_mean`."""
     plain = re.sub(r"(?i).*\.(?=.)|\breduce|_", "", name[:100])
-    return did_you_mean(plain, [*others, *OPS]) or "; `trainops ops` lists them all"
+    layers = [other for other in others if other.endswith(f".{name}")]
+    own = did_you_mean(name, others) if name.startswith("nn.") else ""
+    return (
+        own
+        or did_you_mean("".join(layers[:1]) or plain, [*others, *OPS])
+        or "; `trainops ops` lists them all"
+    )

@@ -11,3 +11,7 @@ MAX_NAMES = 25_000
 """Variables, feeds and ops, each."""
 MAX_EXPRESSION = 100_000
 """Characters in one expression."""
+MAX_CALL_DEPTH = 32
+"""Functions that call functions, and separately files that include files."""
+MAX_EXPANDED = 1_000_000
+"""Names, numbers and calls, once every call of a function and every `repeat` is written out."""

@@ -7,19 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from trainops.base.dtypes import FLOAT32, DType, is_inexact
-from trainops.spec import document, limits, overrides, reading
+from trainops.errors import InputError
+from trainops.spec import document, overrides, reading
 from trainops.spec.batching import Batching
 from trainops.spec.counters import mark_counters
 from trainops.spec.document import Item, Items, Pairs, Place, Text
-from trainops.spec.entries import Names
+from trainops.spec.entries import Names, check_size, refuse_shared_keys
 from trainops.spec.feeds import read_feed
+from trainops.spec.functions import Functions
+from trainops.spec.includes import merge_includes
 from trainops.spec.model import TOP_KEYS, Entry, Spec, Variable
-from trainops.spec.parser import RESERVED
+from trainops.spec.naming import NAMING_KEYS, name_places
+from trainops.spec.syntax import size_of
 from trainops.spec.variables import read_variable
 
-NAMING_KEYS = ("variables", "feeds", "ops")
 VERSION = 1
-_NAME_RULE = "use letters, digits and '_', with no digit first"
 
 
 def load_spec(
@@ -40,26 +42,37 @@ def load_spec(
     root = document.read_file(path) if path else document.from_python(source, "spec")
     if reading.is_null(root):
         raise root.place.error("the spec is empty")
+    root, included = merge_includes(root, path, _check_version)
     for where, value in (settings or {}).items():
         root = overrides.with_setting(root, where, value)
     _check_version(root)
     top = reading.mapping(root, "a spec", TOP_KEYS).pairs
     sections = {key: reading.mapping(top.get(key, Text("", root.place)), f"'{key}'") for key in NAMING_KEYS}
-    places = _name_places(sections)
+    places = name_places(sections)
 
     own_feeds = {name: read_feed(name, item, place) for name, item, place in sections["feeds"].placed()}
     batching = Batching(top.get("batch"), own_feeds)
+    functions = Functions(
+        top.get("define"), {*sections["variables"].pairs, *own_feeds}, sections["ops"].pairs
+    )
+    known = set(own_feeds)
+    scope = Names(known, places, functions)
     variables: dict[str, Variable] = {}
     for name, item, place in sections["variables"].placed():
-        variables[name] = read_variable(name, item, place, variables, Names(own_feeds, {}))
-
-    known = {*variables, *own_feeds}
-    scope = Names(known, places)
+        variable = read_variable(name, item, place, scope)
+        variables[name] = replace(variable, key=variable.key.lstrip("/"))
+        known.add(name)
     ops: dict[str, Entry] = {}
     for name, item, place in sections["ops"].placed():
         ops[name] = scope.entry(name, item, place)
         known.add(name)
     outputs = scope.outputs(top["outputs"], "'outputs'", {}) if "outputs" in top else {}
+    refuse_shared_keys(ops, outputs)
+    functions.read_all()
+    try:
+        check_size(size_of(*(entry.value for entry in (*ops.values(), *outputs.values()))))
+    except InputError as error:
+        raise root.place.error(str(error)) from None
 
     spec = Spec(
         path=path,
@@ -72,6 +85,8 @@ def load_spec(
         seed=reading.whole(top["seed"], "'seed'") if "seed" in top else 0,
         dtype=_float_dtype(top["dtype"]) if "dtype" in top else FLOAT32,
         settings=overrides.as_text(root) | ({} if data is None else {"--data": str(data)}),
+        callees=functions,
+        included=included,
     )
     spec = with_feeds(spec, feeds or {})
     if "validate" not in top:
@@ -97,23 +112,6 @@ def _float_dtype(item: Item) -> DType:
     if not is_inexact(dtype := reading.dtype(item, "'dtype'")):
         raise reading.unexpected(item, "'dtype'", "a float type")
     return dtype
-
-
-def _name_places(sections: Mapping[str, Pairs]) -> dict[str, str]:
-    places: dict[str, str] = {}
-    for title, section in sections.items():
-        if len(section.pairs) > limits.MAX_NAMES:
-            raise section.place.error(f"a spec may have {limits.MAX_NAMES:,} {title} at most")
-        for name, _, place in section.placed():
-            if not (name.isidentifier() and name.replace("_", "a").isalnum()):
-                hint = "; for a name in checkpoints, use 'key'" if title == "variables" else ""
-                raise place.error(f"'{name[:100]}' is no name: {_NAME_RULE}{hint}")
-            if name in RESERVED:
-                raise place.error(f"'{name}' has a meaning of its own in expressions; choose another name")
-            if name in places:
-                raise place.error(f"the name '{name}' is already used at {places[name]}")
-            places[name] = place.label
-    return places
 
 
 def _fetched(names: Sequence[str], outputs: Mapping[str, Entry], scope: Names) -> dict[str, Entry]:

@@ -1,38 +1,65 @@
 """A spec once it has been read and checked."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from trainops.base.dtypes import Array, DType
 from trainops.errors import InputError, did_you_mean
-from trainops.spec.parser import parse_expression
+from trainops.ops.registry import Parameter
+from trainops.spec.callees import Callees
+from trainops.spec.parser import Context, parse_expression
 from trainops.spec.source import Source
-from trainops.spec.syntax import Expression, names_in
+from trainops.spec.syntax import Defined, Expression, callees_in, names_in
 
-TOP_KEYS = ("variables", "feeds", "batch", "ops", "outputs", "validate", "seed", "dtype", "version")
+TOP_KEYS = (
+    "include",
+    "define",
+    "variables",
+    "feeds",
+    "batch",
+    "ops",
+    "outputs",
+    "validate",
+    "seed",
+    "dtype",
+    "version",
+)
 
 
 class Draw(NamedTuple):
     """A random initial value: a distribution's name and its numbers."""
 
     name: str
-    numbers: tuple[float, ...] = ()
+    numbers: tuple[Expression, ...] = ()
 
 
 @dataclass(frozen=True)
 class Variable:
-    """`init` is a value, a draw, or the name of a variable to copy. A `counter` defaults to int64."""
+    """`init` is a value, a draw, or an expression such as the name of a variable to copy.
+
+    It exists only `when` that holds. A `counter` defaults to int64.
+    """
 
     name: str
     place: str
     key: str
-    init: Array | Draw | str
+    init: Array | Draw | Expression
     shape: Expression | None = None
     dtype: DType | None = None
-    trainable: bool = True
+    trainable: Expression | None = None
+    when: Expression | None = None
     counter: bool = False
+
+    @property
+    def expressions(self) -> list[Expression | None]:
+        init = self.init
+        initial = init.numbers if isinstance(init, Draw) else [] if isinstance(init, np.ndarray) else [init]
+        return [self.shape, self.trainable, self.when, *initial]
 
 
 @dataclass(frozen=True)
@@ -78,6 +105,42 @@ class Entry:
     uses: frozenset[str] = frozenset()
     stateful: bool = False
 
+    @property
+    def owns_variables(self) -> bool:
+        return any(isinstance(x, Defined) and x.owns_variables for x in callees_in(self.value, self.when))
+
+
+@dataclass(eq=False)
+class Function(Defined):
+    """A callable body. `written` is its signature.
+
+    A parameter's default is an expression. With no `returns`, it gives no value.
+    """
+
+    name: str
+    written: str
+    place: str
+    arguments: Mapping[str, Parameter]
+    variables: Mapping[str, Variable]
+    ops: Mapping[str, Entry]
+    returns: Mapping[str, Entry]
+    doc: str
+    stateful: bool
+    uses: frozenset[str]
+    owns_variables: bool
+    size: int
+    depth: int
+
+    @functools.cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """Its own arguments hide the two that any call may have."""
+        settings = Parameter("key", str, None, named=True), Parameter("repeat", int, None, named=True)
+        return {**self.arguments, **{each.name: each for each in settings if each.name not in self.arguments}}
+
+    @property
+    def signature(self) -> str:
+        return self.written
+
 
 @dataclass(frozen=True)
 class Validation:
@@ -103,10 +166,14 @@ class Spec:
     dtype: DType
     settings: Mapping[str, Any]
     """All that was written, overrides included, as nested text."""
+    callees: Callees = field(default_factory=Callees)
+    included: tuple[Path, ...] = ()
 
     def __getitem__(self, expression: str) -> "Handle":
         try:
-            value = parse_expression(expression, {*self.variables, *self.feeds, *self.ops}, {})
+            value = parse_expression(
+                expression, Context({*self.variables, *self.feeds, *self.ops}, {}, self.callees)
+            )
         except InputError as error:
             raise UnknownName(f"{self.label}: {error}") from None
         return Handle(self, Entry(expression, self.label, value, uses=names_in(value)))
@@ -138,9 +205,7 @@ class Spec:
             if name in self.ops:
                 pending += self.ops[name].uses
             elif variable := self.variables.get(name):
-                pending += names_in(variable.shape)
-                if isinstance(variable.init, str):
-                    pending.append(variable.init)
+                pending += names_in(*variable.expressions)
         return needed
 
 

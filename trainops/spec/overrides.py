@@ -13,6 +13,7 @@ from trainops.spec import reading
 from trainops.spec.document import Item, Items, Pairs, Place, Text, Values, from_python, parse
 from trainops.spec.feeds import change_feed
 from trainops.spec.model import TOP_KEYS, Feed
+from trainops.spec.naming import function_name
 
 # What a bare value stands for in each section whose keys are the spec's own names.
 _SHORTHANDS = {"variables": "init", "feeds": "value", "ops": "value"}
@@ -46,6 +47,8 @@ def with_setting(root: Item, path: str, value: object) -> Item:
         if not isinstance(item, Pairs) and not reading.is_null(item):
             raise place.error(f"'{parent}' is a single value, with no '{key}' in it")
         pairs = reading.mapping(item, parent)
+        if keys[:depth] == ["define"]:  # A function goes by its name.
+            key = next((each for each in pairs.pairs if function_name(each) == key), key)
         if depth == 0 and (section := _section_of(pairs, key)):
             raise place.error(f"a path starts at the top of the spec; did you mean '{section}.{path}'?")
         # A mistyped name would otherwise define something that nothing uses.
@@ -54,6 +57,8 @@ def with_setting(root: Item, path: str, value: object) -> Item:
         child = visit(pairs.pairs.get(key, Text("", place)), depth + 1)
         return replace(pairs, pairs={**pairs.pairs, key: child}, key_places={key: place} | pairs.key_places)
 
+    if keys[0] == "include":
+        raise place.error("'include' cannot be set, since settings apply to the spec that it gives")
     if len(keys) > 16:
         raise place.error("no spec is that deep")
     return visit(root, 0)

@@ -3,16 +3,29 @@
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from trainops.base import dtypes
 from trainops.errors import InputError, did_you_mean
-from trainops.ops.registry import Op
+from trainops.ops.registry import Parameter
 from trainops.spec import hints, limits
+from trainops.spec.callees import TEXT_KINDS, Callees
 from trainops.spec.catalogue import OPS
-from trainops.spec.operators import BINARY, COMPARISON, NOT, POWER, SIGN
+from trainops.spec.operators import BINARY, CHOICE, COMPARISON, NOT, POWER, SIGN
 from trainops.spec.reading import NUMBER, to_number
-from trainops.spec.syntax import Call, Chain, Expression, ListOf, Literal, Name, Output, Slice, Subscript
+from trainops.spec.syntax import (
+    Call,
+    Chain,
+    Choice,
+    Expression,
+    ListOf,
+    Literal,
+    Name,
+    Output,
+    Slice,
+    Subscript,
+)
 
 T = TypeVar("T")
 
@@ -32,36 +45,40 @@ _CONSTANTS: dict[str, float | str | None] = {
     **{name: name for name in dtypes.NAMES},
 }
 
+# The name of what is called may hold dots, as in nn.Dense(x, 10).
 _TOKEN = re.compile(
-    rf"""\s*(?:(?P<number>(?:{NUMBER})(?!\w))|(?P<name>[^\W\d]\w*)|(?P<text>'[^']*'|"[^"]*")"""
+    rf"""\s*(?:(?P<number>(?:{NUMBER})(?!\w))|(?P<name>[^\W\d]\w*+(?:(?:\.\w++)++(?=\s*\())?)|(?P<text>'[^']*'|"[^"]*")"""
     r"|(?P<symbol>\*\*|//|[<>=!]=|\.\.\.|[-+*/%@<>=()\[\],:.])|(?P<other>\w+|\S))"
 )
 
-_DOTTED_CALL = re.compile(r"(?<![\w.])[^\W\d]\w*+(?:\.\w++)++(?=\()")
+
+@dataclass
+class Context:
+    """An expression may use the `known` names. `later` tells where names below are defined.
+
+    Inside a function, a word that is one of its `arguments` stands for that even where text is expected.
+    """
+
+    known: Collection[str]
+    later: Mapping[str, str] = field(default_factory=dict)
+    callees: Callees = field(default_factory=Callees)
+    arguments: Collection[str] = ()
 
 
-def op_named(name: str) -> Op:
-    if name not in OPS:
-        raise InputError(f"unknown op '{name[:100]}'{hints.for_op(name)}")
-    return OPS[name]
+def parse_expression(text: str, context: Context) -> Expression:
+    return _Parser(text, context).whole()
 
 
-def parse_expression(text: str, known: Collection[str], later: Mapping[str, str]) -> Expression:
-    """Parse `text`, which may use the `known` names. `later` tells where names below are defined."""
-    if len(text) > limits.MAX_EXPRESSION:
-        raise InputError(f"an expression may be {limits.MAX_EXPRESSION:,} characters at most")
-    try:
-        return _Parser(text, known, later).whole()
-    except InputError:
-        # A call such as tf.nn.relu(x) or x.sum() is best explained whole.
-        if dotted := _DOTTED_CALL.search(text):
-            op_named(dotted[0])
-        raise
+def parse_signature(text: str, context: Context) -> tuple[str, dict[str, Expression | None]]:
+    """`Name(a, b=1)` as its name, and each argument's default, which may use the arguments before it."""
+    return _Parser(text, context).signature()
 
 
 class _Parser:
-    def __init__(self, text: str, known: Collection[str], later: Mapping[str, str]) -> None:
-        self._text, self._known, self._later = text, known, later
+    def __init__(self, text: str, context: Context) -> None:
+        if len(text) > limits.MAX_EXPRESSION:
+            raise InputError(f"an expression may be {limits.MAX_EXPRESSION:,} characters at most")
+        self._text, self._known, self._context = text, context.known, context
         found = [(str(m.lastgroup), m[str(m.lastgroup)]) for m in _TOKEN.finditer(text.strip())]
         self._tokens = [("end", "")] * 2 + found[::-1]
         self._depth = 0
@@ -92,7 +109,32 @@ class _Parser:
             raise self._fail("an operator")
         return expression
 
-    def _expression(self, above: int = 0) -> Expression:
+    def signature(self) -> tuple[str, dict[str, Expression | None]]:
+        defaults: dict[str, Expression | None] = {}
+        self._known = known = set(self._known)
+
+        def parameter() -> None:
+            if "." in (word := self._word("the name of an argument")) or word in RESERVED:
+                raise InputError(f"'{word}' cannot be the name of an argument")
+            if word in defaults:
+                raise InputError(f"there are two arguments named '{word}'")
+            defaults[word] = self._expression() if self._accept("=") else None
+            known.add(word)
+
+        name = self._word("a name")
+        if not self._accept("("):
+            raise self._fail("its arguments in brackets, as in 'Swish(x, beta=1)',")
+        self._until(")", parameter)
+        if self._peek():
+            raise self._fail("nothing more")
+        return name, defaults
+
+    def _word(self, wanted: str) -> str:
+        if self._tokens[-1][0] != "name":
+            raise self._fail(wanted)
+        return self._tokens.pop()[1]
+
+    def _expression(self, above: int = CHOICE - 1) -> Expression:
         """Operators that bind tighter than `above`, with Python's precedence."""
         self._deeper()
         chain, compared = Chain(self._prefixed(), []), False
@@ -103,8 +145,14 @@ class _Parser:
             compared = strength == COMPARISON
             self._tokens.pop()
             chain.rest.append((OPS[name], self._expression(SIGN if strength == POWER else strength)))
+        expression = chain if chain.rest else chain.first
+        if above < CHOICE and self._accept("if"):
+            condition = self._expression(CHOICE)
+            if not self._accept("else"):
+                raise self._fail("'else'")
+            expression = Choice(condition, expression, self._expression())
         self._deeper(-1)
-        return chain if chain.rest else chain.first
+        return expression
 
     def _prefixed(self) -> Expression:
         if self._accept("not"):
@@ -167,17 +215,18 @@ class _Parser:
     def _name(self, word: str) -> Expression:
         if word in self._known or word in BUILT_IN:
             return Name(word)
-        if word in self._later:
-            raise InputError(f"only names above may be used, and '{word}' is defined at {self._later[word]}")
+        if place := self._context.later.get(word):
+            raise InputError(f"only names above may be used, and '{word}' is defined at {place}")
         if word in _CONSTANTS:
             return Literal(_CONSTANTS[word])
-        if word in OPS:
+        if word in OPS or word in self._context.callees.function_names():
             raise InputError(f"unknown name '{word}'; to call the op, write {word}(...)")
         hint = did_you_mean(word, [*self._known, *BUILT_IN]) or did_you_mean(word, dtypes.NAMES)
         raise InputError(f"unknown name '{word[:100]}'{hint}")
 
     def _call(self, name: str) -> Call:
-        op = op_named(name)
+        callees = self._context.callees
+        callee = callees.named(name)
         positional: list[Expression] = []
         named: dict[str, Expression] = {}
 
@@ -185,18 +234,27 @@ class _Parser:
             if self._tokens[-1][0] != "name" or self._peek(1) != "=":
                 if named:
                     raise InputError(f"in {name}(...), a positional argument follows a named one")
-                positional.append(value(next(iter(list(op.parameters)[len(positional) :]), "")))
+                positional.append(self._argument(callee.parameter_at(len(positional))))
                 return
             keyword, _ = self._tokens.pop()[1], self._tokens.pop()
             if keyword in named:
                 raise InputError(f"{name} is given '{keyword}' twice")
-            named[keyword] = value(keyword)
-
-        def value(parameter: str) -> Expression:
-            takes_text = parameter in op.parameters and op.parameters[parameter].kind is str
-            if takes_text and self._tokens[-1][0] == "name" and self._peek(1) in (",", ")"):
-                return Literal(self._tokens.pop()[1])
-            return self._expression()
+            named[keyword] = self._argument(callee.parameters.get(keyword))
 
         self._until(")", argument)
-        return Call(op, op.match(positional, named))
+        callee = callees.accepting(callee, named)
+        given = callee.match(positional, named)
+        return Call(callee, {key: ListOf(x) if isinstance(x, list) else x for key, x in given.items()})
+
+    def _argument(self, parameter: Parameter | None) -> Expression:
+        if parameter is None or parameter.kind not in TEXT_KINDS:
+            return self._expression()
+        length = 1
+        while self._peek(length) == "." and self._peek(length + 1):
+            length += 2
+        is_word = self._tokens[-1][0] == "name" and self._peek(length) in (",", ")")
+        if is_word and self._peek() not in self._context.arguments:
+            text: Expression = Literal("".join(self._tokens.pop()[1] for _ in range(length)))
+        else:
+            text = self._expression()
+        return self._context.callees.as_kind(text, parameter.kind)

@@ -1,6 +1,4 @@
-"""The `variables` section."""
-
-from collections.abc import Collection
+"""The `variables` section, of a spec or of a function."""
 
 from trainops.base.dtypes import Array
 from trainops.base.keys import RUN_STATE, check_key
@@ -9,51 +7,83 @@ from trainops.spec import reading
 from trainops.spec.document import Item, Pairs, Place, Text
 from trainops.spec.entries import Names
 from trainops.spec.model import Draw, Variable
+from trainops.spec.syntax import Expression, Literal, Name
 
-KEYS = ("shape", "dtype", "init", "key", "trainable")
-NAMED_INITS = ("zeros", "ones", "glorot_uniform", "he_normal")
-_DRAWS = {"normal": "{normal: STDDEV}", "uniform": "{uniform: [LOW, HIGH]}"}
+KEYS = ("shape", "dtype", "init", "key", "trainable", "when")
+NAMED_INITS = ("zeros", "ones", "glorot_uniform", "glorot_normal", "he_normal", "he_uniform", "orthogonal")
+DRAWS = {
+    "normal": "{normal: STDDEV}",
+    "truncated_normal": "{truncated_normal: STDDEV}",
+    "uniform": "{uniform: [LOW, HIGH]}",
+}
 
 
-def read_variable(name: str, item: Item, place: Place, above: Collection[str], feeds: Names) -> Variable:
+def read_variable(name: str, item: Item, place: Place, names: Names) -> Variable:
+    """Its key is as it was written, since in a function a leading '/' or '.' has a meaning."""
     what = f"variable '{name}'"
     given = reading.mapping(reading.long_form(item, "init"), what, KEYS).pairs
-    key = reading.text(given["key"], f"the key of {what}").lstrip("/") if "key" in given else name
+    key = reading.text(given["key"], f"the key of {what}") if "key" in given else name
     try:
-        check_key(key)
-        if f"{key}/".startswith(RUN_STATE):
-            raise InputError(f"keys under '{RUN_STATE}' are kept for the run's own state")
+        check_variable_key(key.lstrip("/"))
     except InputError as error:
         raise place.error(f"{what}: {error}") from None
+
+    def condition(setting: str) -> Expression | None:
+        return names.expression(given[setting], f"'{setting}' of {what}", bool) if setting in given else None
+
     return Variable(
         name,
         place.label,
         key,
-        _read_init(given["init"], f"the init of {what}", above) if "init" in given else Draw("zeros"),
-        feeds.expression(given["shape"], f"the shape of {what}") if "shape" in given else None,
+        _read_init(given["init"], f"the init of {what}", names) if "init" in given else Draw("zeros"),
+        names.expression(given["shape"], f"the shape of {what}") if "shape" in given else None,
         reading.dtype(given["dtype"], f"the dtype of {what}") if "dtype" in given else None,
-        reading.flag(given["trainable"], f"'trainable' of {what}") if "trainable" in given else True,
+        condition("trainable"),
+        condition("when"),
     )
 
 
-def _read_init(item: Item, what: str, above: Collection[str]) -> Array | Draw | str:
+def check_variable_key(key: str) -> None:
+    check_key(key)
+    if f"{key}/".startswith(RUN_STATE):
+        raise InputError(f"keys under '{RUN_STATE}' are kept for the run's own state")
+
+
+def check_draw(name: str, numbers: list[float]) -> None:
+    if name == "uniform" and (len(numbers) != 2 or not numbers[0] <= numbers[1]):
+        raise InputError("'uniform' takes [LOW, HIGH]")
+    if name != "uniform" and (len(numbers) != 1 or not numbers[0] >= 0):
+        raise InputError(f"'{name}' takes one standard deviation, of at least 0")
+
+
+def _read_init(item: Item, what: str, names: Names) -> Array | Draw | Expression:
     if isinstance(item, Pairs):
-        given = reading.mapping(item, what, _DRAWS).pairs
-        if len(given) != 1:
-            raise reading.unexpected(item, what, " or ".join(_DRAWS.values()))
-        ((name, value),) = given.items()
-        numbers = tuple(reading.real(each, what) for each in reading.sequence(value, what))
-        if name == "normal" and (len(numbers) != 1 or numbers[0] < 0):
-            raise value.place.error(f"{what}: 'normal' takes one standard deviation, of at least 0")
-        if name == "uniform" and (len(numbers) != 2 or numbers[0] > numbers[1]):
-            raise value.place.error(f"{what}: 'uniform' takes [LOW, HIGH]")
-        return Draw(name, numbers)
-    if isinstance(item, Text) and not reading.is_number(item):
-        if item.text in NAMED_INITS:
-            return Draw(item.text)
-        if item.text in above:
-            return item.text
-        hint = "" if item.text in _DRAWS else did_you_mean(item.text, [*NAMED_INITS, *above])
-        forms = ", ".join(["a number", "a list", *NAMED_INITS, *_DRAWS.values()])
-        raise reading.unexpected(item, what, f"{forms} or a variable above", hint)
-    return reading.array(item, what)
+        return _read_draw(item, what, names)
+    if not isinstance(item, Text) or reading.is_number(item):
+        return reading.array(item, what)
+    if item.text in NAMED_INITS:
+        return Draw(item.text)
+    if item.text in names.known:
+        return Name(item.text)
+    if not item.text.isidentifier():
+        return names.expression(item, what)
+    meant = next((name for name in NAMED_INITS if name.startswith(f"{item.text}_")), item.text)
+    hint = "" if item.text in DRAWS else did_you_mean(meant, [*NAMED_INITS, *names.known])
+    forms = ", ".join(["a number", "a list", *NAMED_INITS, *DRAWS.values(), "an expression"])
+    raise reading.unexpected(item, what, f"{forms} or a variable above", hint)
+
+
+def _read_draw(item: Pairs, what: str, names: Names) -> Draw:
+    given = reading.mapping(item, what, DRAWS).pairs
+    if len(given) != 1:
+        raise reading.unexpected(item, what, " or ".join(DRAWS.values()))
+    ((name, value),) = given.items()
+    items = reading.sequence(value, what)
+    if any(isinstance(each, Text) and not reading.is_number(each) for each in items):
+        return Draw(name, tuple(names.expression(each, what) for each in items))
+    numbers = [reading.real(each, what) for each in items]
+    try:
+        check_draw(name, numbers)
+    except InputError as error:
+        raise value.place.error(f"{what}: {error}") from None
+    return Draw(name, tuple(map(Literal, numbers)))

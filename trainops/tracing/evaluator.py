@@ -1,8 +1,9 @@
 """Evaluating expressions: each op call adds its nodes to the current graph."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from trainops.compiler.graph.elementwise import literal
 from trainops.compiler.graph.nodes import Guard, Tensor
 from trainops.compiler.graph.primitives import Update
 from trainops.compiler.graph.rows import SparseRows
-from trainops.compiler.graph.sites import Scope, Site
+from trainops.compiler.graph.sites import Site
 from trainops.compiler.graph.state import State
 from trainops.compiler.scalar.algebra import equal, is_finite, is_nan
 from trainops.errors import InputError, NonFiniteError, did_you_mean
@@ -39,42 +40,42 @@ from trainops.spec.model import Entry
 _BY_VALUE = (Tensor, Tensor | SparseRows, list[Tensor])
 
 
-class _Located(InputError):
+class Located(InputError):
     """An error that already says where it arose."""
 
 
 class Evaluator:
-    """With `trace_nan`, every op's results are checked in each step."""
+    """Expressions of ops over `names`. With `trace_nan`, every op's results are checked in each step."""
 
     def __init__(self, graph: Graph, *, trace_nan: bool = False) -> None:
         self.graph = graph
-        self.names: dict[str, Value] = {}
+        self.names: MutableMapping[str, Value] = {}
         self._trace_nan = trace_nan
         if trace_nan:
             graph.watch = self.watch
 
-    def entry(self, entry: Entry) -> Value:
+    def entry(self, entry: Entry, key: str | None = None, caller: Site | None = None) -> Value:
         """An entry's value, which later updates cannot change and no other name shares."""
-        graph = self.graph
-        with self._at(Site(entry.place, entry.name)), graph.within(Scope(entry.name)):
+        graph, key = self.graph, key or entry.name
+        with self.at(Site(entry.place, key, caller=caller)), graph.within(graph.scope._replace(key=key)):
             guard = graph.guard_where(to_condition(self.value(entry.when))) if entry.when else graph.guard
             with graph.under(guard):
                 return self._named(self.value(entry.value))
 
     @contextmanager
-    def _at(self, site: Site) -> Iterator[None]:
+    def at(self, site: Site) -> Iterator[None]:
         """What is added in the block belongs to `site`, and so do errors that name no other."""
         with self.graph.at(site):
             try:
                 yield
-            except _Located:
+            except Located:
                 raise
             except InputError as error:
-                raise _Located(f"{site}: {error}") from None
+                raise Located(site.explain(str(error))) from None
 
     def _named(self, value: Value) -> Value:
         if isinstance(value, Outputs):
-            return Outputs(value.op, {name: self._named(each) for name, each in value.values.items()})
+            return replace(value, values={name: self._named(each) for name, each in value.values.items()})
         if isinstance(value, list):
             # Were inner lists kept, a few entries could name a list of astronomical length.
             return [self._named(to_tensor(each) if isinstance(each, list) else each) for each in value]
@@ -92,22 +93,26 @@ class Evaluator:
             case syntax.Name("step"):
                 return self.graph.step
             case syntax.Name("training"):
-                return literal(self.graph.training)
+                return self.graph.in_training
             case syntax.Name(name):
+                if name not in self.names:
+                    raise InputError(f"'{name}' is needed here, before its own line")
                 return self.names[name]
             case syntax.ListOf(items):
                 return [self.value(item) for item in items]
             case syntax.MappingOf(pairs):
                 return {_hashable(self.value(key)): self.value(value) for key, value in pairs}
-            case syntax.Call(op, arguments):
+            case syntax.Call(Op() as op, arguments):
                 return self.call(op, {name: self._argument(op, name, x) for name, x in arguments.items()})
             case syntax.Chain(first, rest):
                 result = self._operand(first)
                 for op, operand in rest:
-                    result = self.call(op, op.match([result, self.value(operand)], {}))
+                    result = self._operate(op, result, self.value(operand))
                 return result
+            case syntax.Choice(condition, chosen, otherwise):
+                return self.value(chosen if self.decide(condition, "the condition after 'if'") else otherwise)
             case syntax.Placed(of, place):
-                with self._at(self.graph.site._replace(place=place)):
+                with self.at(self.graph.site._replace(place=place)):
                     return self.value(of)
             case syntax.Output(of, name):
                 return _output(self.value(of), name)
@@ -117,6 +122,21 @@ class Evaluator:
                     return self._guarded(_subscript(target, indices))
             case syntax.Slice(parts):
                 return slice(*(None if end is None else to_tensor(end) for end in map(self.value, parts)))
+
+    def decide(self, condition: syntax.Expression, what: str) -> bool:
+        x = to_tensor(self.value(condition))
+        if x.value is None or x.shape:
+            raise InputError(
+                f"{what} must be one value that is known before step 1; to choose by the data, "
+                "use SelectV2(condition, t, e)"
+            )
+        return bool(x.value)
+
+    def _operate(self, op: Op, left: Value, right: Value) -> Value:
+        """Null and text can be compared too, to tell how a function was called."""
+        if op.name in ("Equal", "NotEqual") and any(x is None or isinstance(x, str) for x in (left, right)):
+            return literal((type(left) is type(right) and left == right) == (op.name == "Equal"))
+        return self.call(op, op.match([left, right], {}))
 
     def _argument(self, op: Op, name: str, expression: syntax.Expression) -> Value:
         return self._operand(expression) if op.parameters[name].kind in _BY_VALUE else self.value(expression)
@@ -130,18 +150,21 @@ class Evaluator:
 
     def call(self, op: Op, given: Mapping[str, Value]) -> Outputs:
         graph = self.graph
-        with self._at(graph.site._replace(op=op.name)):
+        with self.at(graph.site._replace(op=op.name)):
             arguments = convert_arguments(op, given)
             first_effect = len(graph.effects)
             used = frozenset() if op.merging else _guard_of(list(given.values()))
             with graph.under(guard_of_call(op, arguments) | used):
                 result = op.function(**arguments)
-                results = result if len(op.outputs) > 1 else [result]
+                if not isinstance(result, Outputs):
+                    results = result if len(op.outputs) > 1 else [result]
+                    result = Outputs(op.name, dict(zip(op.outputs, results, strict=False)))
                 if op.stateful and graph.guard and graph.training:
                     self._tally_runs()
                 if self._trace_nan:
-                    self._watch_call(arguments, results[0], first_effect)
-                return Outputs(op.name, dict(zip(op.outputs, map(self._guarded, results), strict=False)))
+                    self._watch_call(arguments, list(result.values.values())[:1], first_effect)
+                values = {name: self._guarded(each) for name, each in result.values.items()}
+                return Outputs(op.name, values, result.members)
 
     def _guarded(self, result: Value) -> Value:
         """An op whose result is a constant, or one of its inputs, still has none when it is skipped."""
@@ -215,7 +238,8 @@ def _output(value: Value, name: str) -> Value:
     if not isinstance(value, Outputs):
         hint = {"T": "; use Transpose(x)", "shape": "; use Shape(x)"}.get(name, "")
         raise InputError(f"only an op has outputs such as '.{name}'{hint}")
-    if name not in value.values:
-        hint = did_you_mean(name, value.values) or f" (it has: {', '.join(value.values) or 'none'})"
+    known = value.members | value.values
+    if name not in known:
+        hint = did_you_mean(name, known) or f" (it has: {', '.join(known) or 'none'})"
         raise InputError(f"{value.op} has no output '{name}'{hint}")
-    return value.values[name]
+    return known[name]

@@ -1,7 +1,7 @@
 """Tracing one step of a spec, for one size of batch."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trainops.base.dtypes import INT64
 from trainops.checkpoint import Checkpoint
@@ -12,18 +12,22 @@ from trainops.compiler.graph.sites import Site
 from trainops.compiler.graph.state import State
 from trainops.data.loaded import Data
 from trainops.errors import InputError
-from trainops.ops.values import Outputs, Value, to_tensor
+from trainops.ops.values import Outputs, to_tensor
 from trainops.spec.model import Entry, Spec
 from trainops.spec.parser import BUILT_IN
-from trainops.tracing.evaluator import Evaluator
+from trainops.spec.syntax import names_in
 from trainops.tracing.feeds import feed_tensor
+from trainops.tracing.frames import Frame, Trace
 from trainops.tracing.restoring import mismatch_error
-from trainops.tracing.variables import make_state
+from trainops.tracing.variables import Shapeless, Variables
 
 
 @dataclass
 class Request:
-    """What to trace: the `needed` names, and with `everything` all else that the data allows."""
+    """What to trace: the `needed` names, and with `everything` all else that the data allows.
+
+    A variable whose key is in `stand_ins` is read from under that other key.
+    """
 
     spec: Spec
     data: Data
@@ -33,6 +37,7 @@ class Request:
     training: bool = True
     everything: bool = False
     trace_nan: bool = False
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
 
 
 def any_rows(size: int) -> Tensor:
@@ -53,8 +58,8 @@ class TracedStep:
             training=request.training,
             stored_dtype=lambda key: stored[key].dtype if key in stored else None,
         )
-        self._evaluator = Evaluator(graph, trace_nan=request.trace_nan)
-        self.values: dict[str, Value] = self._evaluator.names
+        trace = Trace(graph, Variables(checkpoint, request.stand_ins), request.trace_nan)
+        self._evaluator, self.values, self.layers = Frame(trace), trace.names, trace.layers
         with graph.building():
             self.rows = None if size is None else graph.alias(number_rows(size), identity="rows")
             self._add_feeds()
@@ -83,25 +88,19 @@ class TracedStep:
 
     def _add_variables(self) -> None:
         request, graph = self.request, self.graph
-        checkpoint, shapeless = request.checkpoint, list[str]()
+        checkpoint, shapeless = request.checkpoint, dict[str, str]()
         for name, variable in request.spec.variables.items():
             if name not in request.needed:
                 continue
-            if isinstance(variable.init, str) and variable.init not in self.values:
-                shapeless.append(variable.key)
-                continue
-            with graph.at(Site(variable.place, name)):
-                try:
-                    stored = checkpoint.entries.get(variable.key) if checkpoint else None
-                    if state := make_state(variable, stored, self._evaluator, checkpoint is not None):
-                        self.values[name] = graph.declare(state)
-                        self._evaluator.watch(graph.read(state), "this variable", [graph.read(state)])
-                    else:
-                        shapeless.append(variable.key)
-                except InputError as error:
-                    raise InputError(f"{variable.place}: variable '{name}': {error}") from None
+            try:
+                self.values[name] = self._evaluator.variable(variable, graph.float_dtype)
+            except InputError as error:
+                # They are all listed at once, with those that would be copies of them.
+                if not (isinstance(error, Shapeless) or names_in(*variable.expressions) & shapeless.keys()):
+                    raise
+                shapeless[name] = variable.key
         if checkpoint and shapeless:
-            raise mismatch_error(checkpoint, graph.states.values(), shapeless)
+            raise mismatch_error(checkpoint, graph.states.values(), list(shapeless.values()))
 
     def _output(self, entry: Entry) -> Tensor | None:
         """None for an op that gives no value."""

@@ -62,7 +62,7 @@ class Program(ABC):
 def report(alert: Alert, site: Site, step: int, details: Iterable[Array]) -> None:
     """Raise or log an alert whose condition has held."""
     with np.errstate(all="ignore"):
-        message = f"{site}: {alert.describe(*details)}"
+        message = site.explain(alert.describe(*details))
     message = f"step {step}: {message}" if step else message
     if alert.error:
         raise alert.error(message)

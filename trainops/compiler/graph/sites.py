@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 
 class Site(NamedTuple):
-    """Where in a spec a node comes from."""
+    """Where in a spec a node comes from. Inside a function, `caller` is the site of its call."""
 
     place: str = ""
     entry: str = ""
     op: str = ""
     backward: bool = False
+    caller: "Site | None" = None
 
     def __str__(self) -> str:
         what = f"'{self.entry}'" if self.entry else ""
@@ -18,6 +19,14 @@ class Site(NamedTuple):
         if self.op:
             what = f"{what} ({self.op})" if what else self.op
         return ": ".join(part for part in (self.place, what) if part)
+
+    def explain(self, message: str) -> str:
+        """The message with this place before it, and the calls that led there after it."""
+        lines, caller = [f"{self}: {message}"], self.caller
+        while caller:
+            lines.append(f"  in {caller.op}, called by '{caller.entry}' at {caller.place}")
+            caller = caller.caller
+        return "\n".join(lines)
 
 
 class Scope(NamedTuple):

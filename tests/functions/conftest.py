@@ -1,0 +1,3 @@
+from tests.spec.support import in_empty_folder
+
+__all__ = ["in_empty_folder"]
