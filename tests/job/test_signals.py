@@ -53,6 +53,33 @@ def test_a_stopped_job_reruns_to_the_undisturbed_result(number, function, moment
     assert same_bytes("run/step-000000021.h5", "calm/step-000000021.h5")
 
 
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGXCPU, signal.SIGUSR2])
+def test_a_hangup_or_a_schedulers_warning_saves_too(number):
+    assert Job(f"{ENDLESS} --save a.h5", start_with, signal.SIG_DFL, number).wait() == 128 + number
+    assert_holds_a_whole_step("a.h5")
+
+
+def start_with(hangup_handler, number):
+    signal.signal(signal.SIGHUP, hangup_handler)
+    signal_at_call(number, 20, STEPPING)
+
+
+def test_nohup_holds():
+    assert Job("counter.yaml -n 5000 --save a.h5", start_with, signal.SIG_IGN, signal.SIGHUP).wait() == 0
+    assert assert_holds_a_whole_step("a.h5") == 5000
+
+
+def test_a_run_that_prints_to_a_terminal_saves_when_that_closes():
+    master, terminal = os.openpty()
+    command = [*COMMAND, "run-n", "--engine", "numpy", *ENDLESS.split(), "--save", "a.h5"]
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=ENVIRONMENT) as process:
+        os.close(terminal)
+        os.read(master, 1)
+        os.close(master)
+    assert process.returncode == 141
+    assert_holds_a_whole_step("a.h5")
+
+
 @pytest.mark.parametrize("number", STOPS)
 def test_a_stop_while_loading_changes_nothing(number):
     for name in ("a.h5", "out.csv"):

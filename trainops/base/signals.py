@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Self
 
-REQUESTS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
+# Schedulers warn of a time limit with SIGXCPU or SIGUSR2, as well as with SIGTERM.
+STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXCPU, signal.SIGUSR2)
+REQUESTS = (*STOPS, signal.SIGUSR1)
 
 # How long a request waits for the reader of a full pipe.
 _PATIENCE_SECONDS = 0.5
@@ -22,7 +24,7 @@ class Stopped(BaseException):
 
 
 class Signals:
-    """While entered in the main thread, notes SIGTERM and SIGINT in `stop`, and SIGUSR1 in `save`.
+    """While entered in the main thread, notes any of `STOPS` in `stop`, and SIGUSR1 in `save`.
 
     A reader that has stalled delays neither for long. After a stop, what one of the `streams` will
     not take is dropped, and the stream is listed in `stalled`. For a save, see `while_writing`.
@@ -41,7 +43,9 @@ class Signals:
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in REQUESTS:
-                self._handle(number, self._note)
+                is_under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+                if not is_under_nohup:
+                    self._handle(number, self._note)
             # The command holds these back until now, so that an early request is not lost.
             held_back = signal.pthread_sigmask(signal.SIG_BLOCK, ())
             self._undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, held_back)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from trainops.base.signals import Signals
-from trainops.errors import TrainopsError, log
+from trainops.errors import RunError, TrainopsError, log
 from trainops.job.schedule import Cadence
 from trainops.job.targets import Targets
 from trainops.records import Block, ReaderGone
@@ -54,7 +54,8 @@ class JobLoop:
         self._cadence, self._progress = cadence, progress
         self._first = session.store.step
         self._scalars: dict[str, float] = {}
-        self._reader_gone: ReaderGone | None = None
+        # Why the records can go no further, where that is no reason to lose the state.
+        self._unrecorded: RunError | None = None
         self._streams = {writer.stream for writer in targets.writers if writer.stream is not None}
         signals.streams |= self._streams
 
@@ -72,8 +73,10 @@ class JobLoop:
             session.report_tallies()
         if self._signals.stalled & self._streams:
             log.warning("the reader of the records has stalled, so it misses the last of them")
-        if self._reader_gone and not self._signals.stop:
-            raise self._reader_gone
+        if loss := self._targets.lost_records():
+            raise loss
+        if self._unrecorded and not self._signals.stop:
+            raise self._unrecorded
         if stop:
             log.warning("stopped by %s after step %d", signal.Signals(stop).name, step)
         return Outcome(step, step - self._first, seconds, stop or None)
@@ -86,7 +89,7 @@ class JobLoop:
         while True:
             if asked := signals.save:
                 signals.save = False
-            own_stop = signals.stop or (signal.SIGPIPE if self._reader_gone else 0)
+            own_stop = signals.stop or (signal.SIGPIPE if self._unrecorded else 0)
             stop, anyone_asked, validating = session.team.highest(own_stop, asked, session.is_validating)
             if store.step >= last and not validating:
                 return 0
@@ -114,7 +117,8 @@ class JobLoop:
                     try:
                         writer.write(block)
                     except ReaderGone as gone:
-                        self._reader_gone = gone
+                        self._unrecorded = gone
+            self._unrecorded = self._unrecorded or self._targets.lost_records()
         self._report(block, last, writing=False)
 
     def _report(self, block: Block, last: int, *, writing: bool) -> None:

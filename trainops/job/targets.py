@@ -10,7 +10,7 @@ from trainops.base.arguments import same_file
 from trainops.base.claim import claim_file
 from trainops.base.files import probe_writable
 from trainops.checkpoint import Checkpoint, CheckpointDirectory, open_checkpoint
-from trainops.errors import InputError
+from trainops.errors import InputError, RunError
 from trainops.records import Writer, open_records, open_tensorboard
 from trainops.session.destination import Destination
 from trainops.session.session import Session
@@ -50,7 +50,7 @@ class Targets:
         if self.directory and (newest := self.directory.newest()):
             self.resumed = resources.enter_context(newest)
 
-    def open(self, session: Session, restore: Sequence[Path]) -> None:
+    def open(self, session: Session, restore: Sequence[Path], every: int) -> None:
         """Refuse now a save that would fail later, and start the records."""
         store, places, enter = session.store, self._places, self._resources.enter_context
         if self.file:
@@ -64,9 +64,23 @@ class Targets:
             self.writers.append(
                 enter(open_tensorboard(places.tensorboard, session.fields, resume_after=after))
             )
-        self.writers.append(enter(open_records(places.out, session.fields, resume_after=after)))
+        is_regular = any(not output.guard for output in session.stepper.steps[0].outputs.values())
+        self.writers.append(
+            enter(
+                open_records(
+                    places.out,
+                    session.fields,
+                    resume_after=after,
+                    every=every if is_regular else None,
+                    began=None if restore else 0,
+                )
+            )
+        )
         if self.directory and self.resumed:  # A kill may have come between the last save and its pruning.
             self.directory.prune(self.resumed.path)
+
+    def lost_records(self) -> RunError | None:
+        return next(filter(None, (writer.loss() for writer in self.writers)), None)
 
     def file_is_current(self, session: Session) -> bool:
         """Whether the file of `--save` holds the very state that the job started from."""

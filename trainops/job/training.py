@@ -93,7 +93,7 @@ def train(
                 if targets.resumed:
                     session.resume_validation(targets.resumed)
                 if team.leads:
-                    targets.open(session, start)
+                    targets.open(session, start, every)
             order, first = session.stepper.order, session.store.step
             last = goal.last_step(first, order.per_epoch if order else 0)
             _fall_in(session, [first, last, every, cadence.steps, nan, engine])

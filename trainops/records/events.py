@@ -65,8 +65,11 @@ class _EventWriter(Writer):
             self._file.sync()
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
+        if file := self._file:
+            self._file = None
+            if loss := file.loss():  # People clear these folders, and mean no harm to the run.
+                log.warning("%s", loss)
+            file.close()
 
     def _frame(self, event: Any) -> bytes:
         """TFRecord framing. TensorBoard's own writer does the same, with checksums in slow pure Python."""

@@ -9,6 +9,7 @@ from trainops.base.claim import claim_file
 from trainops.base.files import probe_writable
 from trainops.errors import InputError, RunError
 from trainops.records.csv_rows import CsvRows
+from trainops.records.gaps import Resume
 from trainops.records.json_lines import JsonLines
 from trainops.records.model import Field
 from trainops.records.text_writers import StreamWriter, TextFileWriter
@@ -48,12 +49,19 @@ def format_of(path: Path | None, stated: str | None = None, *, results: bool = F
 
 
 def open_records(
-    path: Path | None, fields: Sequence[Field], *, resume_after: int | None = None, format: str | None = None
+    path: Path | None,
+    fields: Sequence[Field],
+    *,
+    resume_after: int | None = None,
+    every: int | None = None,
+    began: int | None = None,
+    format: str | None = None,
 ) -> Writer:
     """A writer to `path`, or to stdout.
 
     An existing file is left alone until the first `write` or `sync`. Then it is replaced, or with
-    `resume_after`, continued from its last record at or before that step.
+    `resume_after`, continued from its last record at or before that step. A warning names the
+    steps that are damaged, and those among the multiples of `every` since `began` that are missing.
     """
     kind = format_of(path, format)
     path = None if path == STDOUT else path
@@ -66,15 +74,16 @@ def open_records(
             raise InputError(str(error)) from None
     assert path is not None
     probe_writable(path)
+    resume = None if resume_after is None else Resume(resume_after, every, began)
     with ExitStack() as until_opened:
         held = until_opened.enter_context(ExitStack())
         held.enter_context(claim_file(path))
         if form:
-            writer: Writer = TextFileWriter(path, form, resume_after, held)
+            writer: Writer = TextFileWriter(path, form, resume, held)
         else:
             from trainops.records.hdf5_writer import Hdf5Writer
 
-            writer = Hdf5Writer(path, fields, resume_after, held)
+            writer = Hdf5Writer(path, fields, resume, held)
         until_opened.pop_all()
     return writer
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 from h5py import h5d, h5g, h5p, h5s, h5t
+from xxhash import xxh3_64
 
 from trainops.base.dtypes import Array, DType
 from trainops.base.files import atomic_write
@@ -20,6 +21,12 @@ from trainops.records.model import TEXT
 from trainops.records.rows import Sliceable
 
 _BUFFER_BYTES = 4 << 20
+
+# The root of a file of infer's results has this attribute.
+RESULTS_MARK = "trainops_results"
+# A table of records has a checksum for each of this many parts, so that damage costs few rows.
+_PARTS = 64
+_CHECKSUMS = "trainops_parts_xxh3"
 
 
 def build_from_journal(journal: JournalReader, path: Path) -> None:
@@ -37,6 +44,33 @@ def build_from_journal(journal: JournalReader, path: Path) -> None:
         for name, rows in _gathered(journal):
             _write_rows(datasets[name], written[name], rows)
             written[name] += len(rows)
+        for table in journal.tables:
+            datasets[table.name].attrs[_CHECKSUMS] = _checksums(file, table)
+
+
+def sound_rows(file: h5py.File, table: Table) -> Array:
+    """Whether each row is as it was written. One without a checksum counts as sound."""
+    dataset = file[table.name]
+    if (stored := dataset.attrs.get(_CHECKSUMS)) is None:
+        return np.ones(len(dataset), bool)
+    found = _checksums(file, table)
+    matches = found == stored if found.shape == stored.shape else np.zeros(len(found), bool)
+    return np.repeat(matches, _part_length(len(dataset)))[: len(dataset)]
+
+
+def _part_length(rows: int) -> int:
+    return max(1, math.ceil(rows / _PARTS))
+
+
+def _checksums(file: h5py.File, table: Table) -> Array:
+    total = len(file[table.name])
+    length, start = _part_length(total), 0
+    digests = [xxh3_64() for _ in range(0, total, length)]
+    for rows in read_rows(file, table, total):
+        for part in range(start // length, math.ceil((start + len(rows)) / length)):
+            digests[part].update(rows[max(0, part * length - start) : (part + 1) * length - start].tobytes())
+        start += len(rows)
+    return np.array([digest.intdigest() for digest in digests], "<u8")
 
 
 def _gathered(journal: JournalReader) -> Iterator[tuple[str, Array]]:
@@ -63,6 +97,7 @@ def _gathered(journal: JournalReader) -> Iterator[tuple[str, Array]]:
 def write_values(path: Path, values: Mapping[str, Sliceable]) -> None:
     check_names(values)
     with atomic_write(path) as binary, create_hdf5(binary) as file:
+        file.attrs[RESULTS_MARK] = np.int64(1)
         for name, value in values.items():
             if value.dtype == TEXT:
                 _write_texts(file, name, value)

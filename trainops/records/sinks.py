@@ -1,6 +1,8 @@
 """Where the bytes of records go, with errors that name the place."""
 
+import errno
 import os
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -43,10 +45,13 @@ def write_stdout(data: bytes) -> None:
             sys.stdout.flush()
             write_all(sys.stdout.buffer, data)
             sys.stdout.buffer.flush()
-        except OSError:
+        except OSError as error:
+            hung_up = error.errno == errno.EIO and stat.S_ISCHR(os.fstat(sys.stdout.fileno()).st_mode)
             # Python flushes once more at exit, and would report the failure again.
             with suppress(OSError), open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), sys.stdout.fileno())
+            if hung_up:
+                raise ReaderGone("the terminal has gone") from None
             raise
 
 
@@ -60,10 +65,23 @@ class AppendFile:
         with writing(path):
             self._file = path.open("ab", buffering=0)
         self.descriptor = self._file.fileno()
+        self._place, self._size = path.absolute(), os.fstat(self.descriptor).st_size
 
     def append(self, data: bytes) -> None:
         with self._attempt():
             write_all(self._file, data)
+        self._size += len(data)
+
+    def loss(self) -> RunError | None:
+        """An error if the name no longer leads to all that was written, and only that."""
+        try:
+            found, own = os.stat(self._place), os.fstat(self.descriptor)
+            if self.failure or (os.path.samestat(found, own) and own.st_size == self._size):
+                return None
+            what = "replaced or changed"
+        except OSError:
+            what = "removed"
+        return RunError(f"{self.path} was {what} during the run, so records are lost")
 
     def sync(self) -> None:
         with self._attempt():
@@ -88,11 +106,11 @@ class AppendFile:
             raise
 
 
-def set_aside(path: Path) -> None:
+def set_aside(path: Path, fault: str = "does not hold records of this run's outputs") -> None:
     """Rename a file that a resumed run cannot add to: `out.csv` becomes `out.1.csv`."""
     target = path.resolve()
     names = (target.with_suffix(f".{number}{target.suffix}") for number in count(1))
     free = next(name for name in names if not os.path.lexists(name))
     with writing(free):
         target.rename(free)
-    log.warning("%s does not hold records of this run's outputs; it is kept as %s", path, free.name)
+    log.warning("%s %s; it is kept as %s", path, fault, free.name)

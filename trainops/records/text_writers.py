@@ -1,14 +1,17 @@
 """Writers of JSON Lines and CSV. A file is only appended to, so a kill can tear only its last line."""
 
-import math
-import mmap
 import os
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from trainops.base.arguments import LAST_STEP
+from trainops.base.files import atomic_write
+from trainops.errors import RunError
+from trainops.records.gaps import Resume, report_gaps
 from trainops.records.lines import LineFormat
 from trainops.records.model import Block
 from trainops.records.sinks import AppendFile, set_aside, write_stdout, writing
+from trainops.records.text_survey import kept_lines, survey
 from trainops.records.writer import Writer
 
 
@@ -35,8 +38,8 @@ class StreamWriter(Writer):
 
 
 class TextFileWriter(Writer):
-    def __init__(self, path: Path, form: LineFormat, resume_after: int | None, claim: ExitStack) -> None:
-        self._path, self._form, self._resume_after = path, form, resume_after
+    def __init__(self, path: Path, form: LineFormat, resume: Resume | None, claim: ExitStack) -> None:
+        self._path, self._form, self._resume = path, form, resume
         self._claim: ExitStack | None = claim
         self._file: AppendFile | None = None
 
@@ -45,6 +48,9 @@ class TextFileWriter(Writer):
 
     def sync(self) -> None:
         self._begin().sync()
+
+    def loss(self) -> RunError | None:
+        return self._file.loss() if self._file else None
 
     def close(self) -> None:
         claim, self._claim = self._claim, None
@@ -57,7 +63,7 @@ class TextFileWriter(Writer):
             claim.callback(file.close)
             if file.failure:
                 with suppress(OSError):
-                    self._cut(after=math.inf)
+                    os.truncate(self._path, survey(self._path, self._form, Resume(LAST_STEP)).size)
             else:
                 file.sync()
 
@@ -65,49 +71,38 @@ class TextFileWriter(Writer):
         """Make the file this run's, the first time that there is something to put in it."""
         if self._file is None:
             with writing(self._path):
-                if self._path.exists():
-                    self._take_over()
+                self._take_over()
                 self._file = AppendFile(self._path)
                 if not self._path.stat().st_size:
                     self._file.append(self._form.header)
         return self._file
 
     def _take_over(self) -> None:
-        if self._resume_after is None:
-            os.truncate(self._path, 0)
-        elif self._continues():
-            self._cut(after=self._resume_after)
+        path, resume = self._path, self._resume
+        if resume is None:
+            if path.exists():
+                os.truncate(path, 0)
+        elif path.exists() and self._continues():
+            self._keep_sound_records(resume)
         else:
-            set_aside(self._path)
+            if path.exists():
+                set_aside(path)
+            report_gaps(path, resume.everything())
 
     def _continues(self) -> bool:
         """Whether this run resumes, and the file starts as its own would, as far as the file goes."""
-        if self._resume_after is None:
+        if self._resume is None:
             return False
         start = self._form.header + self._form.opening.encode()
         with self._path.open("rb") as file:
             return start.startswith(file.read(len(start)))
 
-    def _cut(self, *, after: float) -> None:
-        """Drop the records after a step, and torn lines."""
-        size, header = self._path.stat().st_size, len(self._form.header)
-        if size <= header:
-            end = size if size == header else 0
-        else:
-            with (
-                self._path.open("rb") as file,
-                mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ) as text,
-            ):
-                end = self._end_of_records(text, header, after)
-        if end < size:
-            os.truncate(self._path, end)
-
-    def _end_of_records(self, text: mmap.mmap, header: int, last_step: float) -> int:
-        """Searches from the end, so the time does not depend on how much is kept."""
-        end = text.rfind(b"\n", header) + 1
-        while end > header:
-            start = max(header, text.rfind(b"\n", header, end - 1) + 1)
-            if (step := self._form.step_pattern.match(text, start)) and int(step[1]) <= last_step:
-                return end
-            end = start
-        return header
+    def _keep_sound_records(self, resume: Resume) -> None:
+        """Drop the records after the checkpoint's step, and lines that are torn or damaged."""
+        path, found = self._path, survey(self._path, self._form, resume)
+        report_gaps(path, found.gaps)
+        if found.scattered:
+            with atomic_write(path) as file:
+                file.writelines(kept_lines(path, self._form, resume))
+        elif found.size < path.stat().st_size:
+            os.truncate(path, found.size)

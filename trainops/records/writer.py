@@ -21,6 +21,10 @@ class Writer(ABC):
     def sync(self) -> None:
         """Make all records so far durable. Raises if any was lost, as a checkpoint would hide the gap."""
 
+    def loss(self) -> RunError | None:
+        """The error to end the run with, once it has saved, if another program has taken the file away."""
+        return None
+
     @abstractmethod
     def close(self) -> None:
         """Finish the file with the records so far. Closing again does nothing."""

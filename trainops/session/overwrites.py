@@ -1,9 +1,15 @@
 """Refusing outputs that would land on an input."""
 
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import h5py
+
 from trainops.base.arguments import refuse_overwrite
+from trainops.base.files import DamagedFile
+from trainops.base.hdf5 import open_hdf5
 from trainops.checkpoint.directory import is_step_file
 from trainops.checkpoint.hdf5_reader import is_own_checkpoint
 from trainops.errors import InputError
@@ -25,4 +31,19 @@ def refuse_overwrites(spec: Spec, outputs: Mapping[str, Path | None], restore: S
             raise InputError(f"{flag} {path} has the name of a checkpoint in a checkpoint directory")
         if flag != "--save" and path and is_own_checkpoint(path):
             raise InputError(f"{flag} {path} would overwrite a checkpoint with records")
+        if flag != "--save" and path and (key := _foreign_contents(path, spec)):
+            raise InputError(f"{flag} {path} would overwrite HDF5 that is not records: it holds '{key}'")
         taken.append((f"the file of {flag}", path))
+
+
+def _foreign_contents(path: Path, spec: Spec) -> str | None:
+    """Something that would be lost, in HDF5 that holds neither records nor results."""
+    if os.path.isfile(path) and os.access(path, os.R_OK) and h5py.is_hdf5(path):
+        from trainops.records.hdf5_layout import STEPS
+        from trainops.records.hdf5_tables import RESULTS_MARK
+
+        with suppress(DamagedFile), open_hdf5(path) as file:
+            if STEPS not in file and RESULTS_MARK not in file.attrs:
+                outputs = {name.partition("/")[0] for name in spec.outputs}
+                return next((name for name in [*file, *file.attrs] if name not in outputs), None)
+    return None
