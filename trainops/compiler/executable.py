@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from trainops.base.dtypes import Array, DType
+from trainops.base.maps import mapped_files
 from trainops.compiler.engine import Program, StepFailure, load_program
 from trainops.compiler.graph.nodes import Node
 from trainops.compiler.graph.sites import Site
@@ -27,6 +28,12 @@ class Executable:
     def bind(self, arrays: Mapping[str, Array], engine: str, threads: int | None = None) -> None:
         """`arrays` holds each input and state by name."""
         self.program = load_program(engine, self.plans, arrays, self.tick, threads)
+        self._files = mapped_files(arrays.values())
+
+    def require_inputs_unchanged(self) -> None:
+        """Refuse whatever was computed from a mapped file that another program has since written to."""
+        for file in self._files:
+            file.require_unchanged()
 
     def ticks(self, count: int, **fields: object) -> Array:
         """Ticks with these fields, and zeros in the others."""
@@ -41,6 +48,8 @@ class Executable:
             return self.program.run(ticks, seconds)
         except StepFailure as failure:
             raise failure.error from None
+        finally:
+            self.require_inputs_unchanged()
 
     def profile(self) -> dict[Site, float]:
         """The seconds spent at each site since `Program.start_timing`."""

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from trainops.base.dtypes import Array, DType
+from trainops.base.maps import map_file
 from trainops.base.memory import require_memory
 from trainops.errors import InputError
 
@@ -78,10 +79,9 @@ def map_array(path: Path, offset: int, dtype: DType, shape: tuple[int, ...]) -> 
     size = math.prod(shape) * dtype.itemsize
     if size < MAP_FROM_BYTES or not dtype.isnative or offset % dtype.alignment:
         return None
-    # Touching a map beyond the end of its file kills the process.
     if (found := path.stat().st_size - offset) < size:
         raise _wrong_length(path, size, found)
-    return np.memmap(path, dtype, "r", offset, shape)
+    return map_file(path, offset, dtype, shape)
 
 
 def read_array(

@@ -12,7 +12,7 @@ from trainops.compiler.executable import Executable
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.nodes import Tensor
 from trainops.compiler.ticks import tick_type
-from trainops.errors import InputError, log
+from trainops.errors import InputError, RunError, log
 from trainops.records import Block
 from trainops.session.order import Order
 from trainops.session.store import Store
@@ -105,6 +105,10 @@ class TrainingSteps:
     def advance(self, most: int, is_recorded: Callable[[Array], Array]) -> Advance:
         """Run between one and `most` steps."""
         store = self._store
+        try:
+            self.executable.require_inputs_unchanged()
+        except RunError as error:  # No step has seen the change, so the state can still be saved.
+            return Advance(Block.empty(), StepFailure(error, 0, whole=True))
         steps = np.arange(store.step + 1, store.step + 1 + min(most, self._stride))
         recorded = is_recorded(steps)
         slots = np.cumsum(recorded) - 1
@@ -119,6 +123,7 @@ class TrainingSteps:
             done = self._team.run(self.program, ticks, _SLICE_SECONDS)
         except StepFailure as error:
             done, failure = error.completed, error
+        self.executable.require_inputs_unchanged()
         # Slow steps leave ticks unused, so fewer are prepared for them.
         self._stride = min(self._most, 2 * done + 1 if done < count else 2 * self._stride)
         store.step += done
