@@ -2,11 +2,11 @@
 
 import itertools
 import math
-from pathlib import Path
 
 import numpy as np
 
 from trainops.base.dtypes import Array, DType
+from trainops.base.machine import available_bytes
 from trainops.errors import InputError
 
 CACHE_LINE = 64
@@ -23,23 +23,6 @@ def format_bytes(count: float) -> str:
             return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
         count /= 1024
     return f"{count:.4g} TiB"
-
-
-def available_bytes() -> int:
-    """Free memory, or less where a container or a scheduler has set a limit."""
-    import psutil
-
-    return min(int(psutil.virtual_memory().available), *_cgroup_limits(), 1 << 62)
-
-
-def _cgroup_limits() -> list[int]:
-    membership = Path("/proc/self/cgroup")
-    if not membership.exists():
-        return []
-    own = Path(membership.read_text().splitlines()[-1].split(":", 2)[2])
-    files = (Path(f"/sys/fs/cgroup{group}/memory.max") for group in (own, *own.parents))
-    limits = (file.read_text().strip() for file in files if file.exists())
-    return [int(limit) for limit in limits if limit != "max"]
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:

@@ -12,6 +12,12 @@ from tests.engines import ENGINES
 from trainops.compiler.plan import fusion
 
 
+@pytest.fixture(autouse=True)
+def _enough_cores(monkeypatch):
+    """A run starts no more threads than there are cores."""
+    monkeypatch.setattr("trainops.compiler.engine.usable_cores", lambda: 5)
+
+
 def network(dtype="float32"):
     random = np.random.default_rng(0)
     return {

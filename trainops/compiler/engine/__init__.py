@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Mapping, Sequence
 
 from trainops.base.dtypes import Array, DType
+from trainops.base.machine import allowed_cores, usable_cores
 from trainops.compiler.engine.program import Program, StepFailure
 from trainops.compiler.plan.instructions import Plan
 from trainops.errors import InputError, did_you_mean
@@ -25,6 +26,9 @@ def load_program(
         raise InputError(f"unknown engine '{engine}'{did_you_mean(engine, _PROGRAMS)}")
     if threads is not None and threads < 1:
         raise InputError(f"the number of threads must be at least 1, not {threads}")
+    # Threads beyond the cores only wait for one another, and BLAS would not notice a quota by itself.
+    if threads is not None or usable_cores() < len(allowed_cores()):
+        threads = min(threads or usable_cores(), usable_cores())
     module, name = _PROGRAMS[engine]
     program: Program = getattr(importlib.import_module(module), name)(plans, arrays, ticks, threads)
     return program

@@ -1,13 +1,13 @@
 """A team of MPI ranks. Each holds the whole state, and all apply the same updates to it."""
 
 import math
-import os
 import time
 from collections.abc import Callable
 from typing import Any, Self
 
 from trainops.base.dtypes import Array
 from trainops.base.files import HOST
+from trainops.base.machine import allowed_cores, usable_cores
 from trainops.base.signals import Stopped
 from trainops.compiler.engine import Program, StepFailure
 from trainops.compiler.graph.nodes import Node, Tensor
@@ -54,10 +54,10 @@ class Ranks(Team):
 
     def threads(self, asked: int | None) -> int:
         """By default its cores, divided among the ranks on its host that may use any of them."""
-        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+        cores = allowed_cores()
         everyone = self.exchange([HOST, list(cores)])
         sharers = sum(host == HOST and not set(theirs).isdisjoint(cores) for host, theirs in everyone)
-        return max(1, len(cores) // sharers) if asked is None else asked
+        return max(1, usable_cores() // sharers) if asked is None else asked
 
     def own_part(self, step: TracedStep, number_rows: Callable[[int], Tensor]) -> list[Node]:
         if self.size == 1:

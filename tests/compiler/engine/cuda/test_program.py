@@ -3,6 +3,7 @@
 import logging
 import math
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -137,6 +138,9 @@ def test_what_is_missing_is_named(standin, monkeypatch):
         _run(_COUNTER)
     standin.cupy.cuda.nvrtc.getVersion = _raising("no libnvrtc\nsearched: ...")
     with pytest.raises(trainops.InputError, match=r"needs NVRTC and cuBLAS \(no libnvrtc\)"):
+        _run(_COUNTER)
+    standin.cupy.cuda.Device = lambda: SimpleNamespace(compute_capability="70")
+    with pytest.raises(trainops.InputError, match=r"capability 7\.5 or later, and this one has 7\.0"):
         _run(_COUNTER)
     standin.cupy.cuda.runtime.getDeviceCount = _raising("cudaErrorNoDevice")
     with pytest.raises(trainops.InputError, match=r"no usable GPU \(cudaErrorNoDevice\)"):

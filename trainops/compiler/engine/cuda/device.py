@@ -17,6 +17,7 @@ Action: TypeAlias = Callable[[], object]
 """Puts work on the stream, and returns without waiting for it."""
 
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
+_OLDEST_CAPABILITY = 75  # Turing. CUDA 13 compiles for nothing older.
 
 
 @contextmanager
@@ -48,12 +49,18 @@ class Device:
         self._kept: list[object] = []
         try:
             cuda.runtime.getDeviceCount()
+            capability = int(cuda.Device().compute_capability)
             self._stream = cuda.Stream(non_blocking=True)
         except RuntimeError as error:
             raise InputError(
                 f"--engine cuda found no usable GPU ({error}).\n"
                 "It needs an NVIDIA GPU with a driver for CUDA 13. Use --engine native to run on the CPU."
             ) from None
+        if capability < _OLDEST_CAPABILITY:
+            raise InputError(
+                f"--engine cuda needs a GPU of compute capability {_OLDEST_CAPABILITY / 10} or later, "
+                f"and this one has {capability / 10}. Use --engine native to run on the CPU."
+            )
         try:
             cuda.nvrtc.getVersion()
             self._blas = cuda.cublas
