@@ -11,7 +11,7 @@ from trainops.spec.catalogue import OPS
 from trainops.spec.feeds import FEED_KEYS
 from trainops.spec.functions import FUNCTION_KEYS, library
 from trainops.spec.loader import VERSION
-from trainops.spec.model import TOP_KEYS
+from trainops.spec.model import SEMANTICS, TOP_KEYS
 from trainops.spec.source import FORMATS
 from trainops.spec.variables import DRAWS, KEYS, NAMED_INITS
 
@@ -38,6 +38,7 @@ _SECTIONS = {
     "validate": "Infers on other data every so many steps, and records the results as val_NAME.",
     "seed": "Decides every random draw and shuffle. The default is 0.",
     "dtype": "The float type of variables and file feeds that state none. The default is float32.",
+    "semantics": "With tensorflow, integers wrap round as TensorFlow's do. The default is exact.",
     "version": "The version of the spec language.",
 }
 
@@ -128,6 +129,7 @@ def spec_schema() -> dict[str, Any]:
         "validate": _record(VALIDATE_KEYS, {**settings, "feeds": feeds, "outputs": outputs}, ("every",)),
         "seed": _WHOLE,
         "dtype": {"enum": [name for name in dtypes.NAMES if "float" in name or "complex" in name]},
+        "semantics": {"enum": list(SEMANTICS)},
         "version": {"const": VERSION},
     }
     callees = [*OPS.values(), *library("nn").read_all()]

@@ -9,9 +9,12 @@ from trainops.base.dtypes import BOOL, DType, is_inexact, is_integer
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import current
+from trainops.compiler.graph.derivatives import zero_with
 from trainops.compiler.graph.elementwise import as_float, cast, elementwise, promote, widened
 from trainops.compiler.graph.gradient import stop_gradient, with_gradient
+from trainops.compiler.graph.integers import exactly
 from trainops.compiler.graph.nodes import Tensor
+from trainops.compiler.graph.spans import Span
 from trainops.compiler.scalar import algebra as m
 from trainops.errors import InputError
 from trainops.ops.registry import op
@@ -57,8 +60,12 @@ def _overshoots(remainder: Tensor, divisor: Tensor) -> Tensor:
     return m.not_equal(remainder, 0) & m.not_equal(remainder < 0, divisor < 0)
 
 
+def _quotient(divide: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
+    """Only the lowest integer over -1 can overflow."""
+    return exactly(divide, *_divisible(x, y), span=lambda x, y: Span(0, 0) | x | (-x if y.low < 0 else x))
+
+
 def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
-    x, y = _divisible(x, y)
     return x / y - _overshoots(m.remainder(x, y), y) if is_integer(x.dtype) else m.floor(x / y)
 
 
@@ -83,13 +90,13 @@ def _power(x: Tensor, y: Tensor) -> Tensor:
     base, exponent = promote(x, y, inexact=_may_leave_integers(x, y))
     if y.weak and not y.shape and y.value is not None:
         if y.value == 2:
-            return base * base
+            return exactly(lambda x: x * x, base)
         if y.value == 3:
-            return base * base * base
+            return exactly(lambda x: x * x * x, base)
     if is_integer(exponent.dtype):
         check = require(exponent >= 0, lambda: "an integer cannot be raised to a negative power")
         exponent = current().alias(exponent, *check)
-    return base**exponent
+    return exactly(operator.pow, base, exponent)
 
 
 def _rounding(name: str) -> Callable[[Tensor], Tensor]:
@@ -103,18 +110,16 @@ def sigmoid(x: Tensor) -> Tensor:
     # exp(-|x|) cannot overflow, and keeps small results accurate.
     small = m.exp(-abs(x))
     y = m.where(x < 0, small, 1) / (1 + small)
-    marked = with_gradient(y, [x], lambda g: [g * marked * (1 - marked)])
+    marked = with_gradient(y, [x], lambda g: [zero_with(g, g * marked * (1 - marked))])
     return marked
 
 
-def _zero_where(zero: Tensor, function: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
-    """`function(x, y)`, but 0 where `zero` holds, with no NaN from there in the gradient."""
-    return m.where(zero, 0, function(x, m.where(zero, 1, y)))
+def zero_at(factor: Tensor, product: Tensor) -> Tensor:
+    """A product that is 0 wherever this factor is. Where it is 0 of itself, it keeps its gradient."""
+    return m.nan_to_zero(product + 0, m.equal(factor, 0))  # Adding turns -0 into 0.
 
 
 for _name, _op, _doc in [
-    ("Neg", "neg", "-x."),
-    ("Abs", "abs", "|x|."),
     ("Sqrt", "sqrt", "The square root."),
     ("Rsqrt", "rsqrt", "1 / sqrt(x)."),
     ("Exp", "exp", "e to the power x."),
@@ -134,11 +139,13 @@ for _name, _op, _doc in [
 ]:
     _unary(_name, _doc, functools.partial(elementwise, _op))
 
+_unary("Neg", "-x.", functools.partial(exactly, operator.neg))
+_unary("Abs", "|x|.", functools.partial(exactly, abs))
 _unary("Floor", "Rounds down.", _rounding("floor"))
 _unary("Ceil", "Rounds up.", _rounding("ceil"))
 _unary("Round Rint", "Rounds to the nearest whole number, ties to even.", _rounding("rint"))
 _unary("Sign", "-1, 0 or 1.", lambda x: stop_gradient(m.sign(x)))
-_unary("Square", "x * x.", lambda x: x * x)
+_unary("Square", "x * x.", functools.partial(exactly, lambda x: x * x))
 _unary("Reciprocal Inv", "1 / x.", lambda x: 1 / as_float(x))
 _unary("Sigmoid", "1 / (1 + exp(-x)).", sigmoid)
 _unary("IsNan", "Whether x is NaN.", m.is_nan)
@@ -146,30 +153,34 @@ _unary("IsInf", "Whether x is infinite.", lambda x: m.equal(abs(x), math.inf))
 _unary("IsFinite", "Whether x is neither NaN nor infinite.", m.is_finite)
 _unary("LogicalNot", "`not x`.", lambda x: ~boolean(x))
 
-_binary("AddV2 Add", "`x + y`.", operator.add)
-_binary("Sub", "`x - y`.", operator.sub)
-_binary("Mul", "`x * y`.", operator.mul)
+_binary("AddV2 Add", "`x + y`.", functools.partial(exactly, operator.add))
+_binary("Sub", "`x - y`.", functools.partial(exactly, operator.sub))
+_binary("Mul", "`x * y`.", functools.partial(exactly, operator.mul))
 _binary(
     "RealDiv", "`x / y`; integers become floats.", lambda x, y: operator.truediv(*promote(x, y, inexact=True))
 )
-_binary("Div", "x / y; integers divide towards zero.", lambda x, y: operator.truediv(*_divisible(x, y)))
-_binary("FloorDiv", "`x // y`: the quotient, rounded down.", _floor_divide)
+_binary("Div", "x / y; integers divide towards zero.", functools.partial(_quotient, operator.truediv))
+_binary("FloorDiv", "`x // y`: the quotient, rounded down.", functools.partial(_quotient, _floor_divide))
 _binary("FloorMod", "`x % y`: the remainder, with the sign of y.", _floor_mod)
 _binary("Mod TruncateMod", "The remainder, with the sign of x.", lambda x, y: m.remainder(*_divisible(x, y)))
 _binary("Pow", "`x ** y`.", _power)
 _binary("Maximum", "The larger, or NaN if either is NaN.", m.maximum)
 _binary("Minimum", "The smaller, or NaN if either is NaN.", m.minimum)
-_binary("SquaredDifference", "(x - y) squared.", lambda x, y: square_of_real(x - y))
+_binary(
+    "SquaredDifference",
+    "(x - y) squared.",
+    lambda x, y: exactly(square_of_real, exactly(operator.sub, x, y), span=lambda d: d * d),
+)
 _binary(
     "DivNoNan",
     "x / y, or 0 where y is 0.",
-    lambda x, y: _zero_where(m.equal(y, 0), operator.truediv, as_float(x), y),
+    lambda x, y: m.where(m.equal(y, 0), 0, as_float(x) / y),
 )
-_binary("MulNoNan", "x * y, or 0 where y is 0.", lambda x, y: _zero_where(m.equal(y, 0), operator.mul, y, x))
+_binary("MulNoNan", "x * y, or 0 where y is 0.", lambda x, y: zero_at(y, exactly(operator.mul, x, y)))
 _binary(
     "Xlogy",
     "x * log(y), or 0 where x is 0.",
-    lambda x, y: _zero_where(m.equal(x, 0), lambda x, y: x * m.log(y), x, y),
+    lambda x, y: zero_at(x, x * m.log(y)),
 )
 _binary("Less", "`x < y`.", operator.lt)
 _binary("LessEqual", "`x <= y`.", operator.le)
@@ -200,7 +211,10 @@ def Atan2(y: Tensor, x: Tensor) -> Tensor:
 @op("sum")
 def AddN(inputs: list[Tensor]) -> Tensor:
     """The sum of tensors of one shape."""
-    return functools.reduce(operator.add, [layout.conform(x, inputs[0].shape, "an input") for x in inputs])
+    return functools.reduce(
+        functools.partial(exactly, operator.add),
+        [layout.conform(x, inputs[0].shape, "an input") for x in inputs],
+    )
 
 
 @op("y")

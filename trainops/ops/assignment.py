@@ -1,16 +1,22 @@
 """Ops that write variables: whole, by rows, or at coordinates."""
 
+import math
 import operator
 from collections.abc import Callable
+from typing import Any
 
-from trainops.base.dtypes import DType, is_integer
-from trainops.compiler.graph import layout
-from trainops.compiler.graph.alerts import keep
-from trainops.compiler.graph.builder import current
+import numpy as np
+
+from trainops.base.dtypes import BOOL, FLOAT64, Array, DType, finite_range, is_integer
+from trainops.compiler.graph import layout, routines
+from trainops.compiler.graph.alerts import keep, require
+from trainops.compiler.graph.builder import Type, current
+from trainops.compiler.graph.contraction import reduce, reduce_sum
 from trainops.compiler.graph.control import update
-from trainops.compiler.graph.elementwise import meet
+from trainops.compiler.graph.elementwise import literal
+from trainops.compiler.graph.integers import Overflow, exactly, fitted, held_in
 from trainops.compiler.graph.nodes import Tensor
-from trainops.compiler.graph.rows import checked, flatten
+from trainops.compiler.graph.rows import Rows, checked, flatten, take
 from trainops.compiler.graph.state import State
 from trainops.compiler.scalar.algebra import maximum, minimum
 from trainops.compiler.scalar.formula import Scalar
@@ -19,7 +25,14 @@ from trainops.ops.arithmetic import nonzero_divisor
 from trainops.ops.indexing import Coordinates
 from trainops.ops.registry import op
 
-Combine = Callable[[Scalar, Scalar], Scalar]
+Combine = Callable[[Any, Any], Any]
+
+_GROWING: dict[Combine, np.ufunc] = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.divide,
+}
 
 
 def _replace(old: Scalar, new: Scalar) -> Scalar:
@@ -27,8 +40,10 @@ def _replace(old: Scalar, new: Scalar) -> Scalar:
 
 
 def _write(var: State, value: Tensor, combine: Combine) -> Tensor:
-    value = layout.conform(meet(value, var.dtype, "the value"), var.shape, f"the value for '{var.name}'")
+    value = layout.conform(held_in(value, var.dtype, "the value"), var.shape, f"the value for '{var.name}'")
     _check_arithmetic(var, combine)
+    if _could_wrap(var, combine):
+        value, combine = fitted(exactly(combine, current().read(var), value), var.dtype), _replace
     return update([var], lambda old, new: [combine(old, new)], [value])
 
 
@@ -38,19 +53,53 @@ def _check_arithmetic(var: State, combine: Combine) -> None:
         raise InputError(f"this op cannot update '{var.name}', which is {var.dtype.name}")
 
 
+def _could_wrap(var: State, combine: Combine) -> bool:
+    return is_integer(var.dtype) and combine in _GROWING and not current().as_tensorflow
+
+
+def _final_values(old: Array, places: Array, updates: Array, ufunc: np.ufunc) -> list[Array]:
+    """What each update's row comes to in unbounded integers, and whether that is beyond the dtype."""
+    _, first, inverse = np.unique(places, return_index=True, return_inverse=True)
+    exact = object if old.itemsize == 8 else FLOAT64
+    ufunc.at(new := old[first].astype(exact), inverse, updates.astype(exact))
+    low, high = finite_range(old.dtype)
+    return [np.clip(new, -1e300, 1e300).astype(FLOAT64)[inverse], ((new < low) | (new > high))[inverse]]
+
+
+def _update_rows(var: State, rows: Rows, combine: Combine, axes: int = 1) -> Tensor:
+    graph = current()
+    if _could_wrap(var, combine):
+        table = layout.reshape(graph.read(var), [math.prod(var.shape[:axes]), *var.shape[axes:]])
+        old = take(table, rows.indices)
+        # The slow, exact check is for the steps where all updates together could reach a limit.
+        low, high = finite_range(var.dtype)
+        is_safe = literal(False)
+        if combine in (operator.add, operator.sub):
+            before = old.cast(FLOAT64)
+            change = combine(0, rows.values.cast(FLOAT64))
+            fall, rise = (reduce_sum(part(change, 0)) for part in (minimum, maximum))
+            is_safe = reduce("min", (before + fall >= low * 0.99) & (before + rise <= high * 0.99))
+        with graph.under(graph.guard_where(~is_safe)):
+            types = Type(FLOAT64, old.shape), Type(BOOL, old.shape)
+            new, wrong = routines.call(_final_values, [old, *rows], *types, settings=(_GROWING[combine],))
+            keep(require(~wrong, Overflow(var.dtype), new, wrong))
+    return update(
+        [var], lambda old, new: [combine(old, new)], [rows.values], indices=rows.indices, indexed_axes=axes
+    )
+
+
 def _scatter(var: State, indices: Tensor, updates: Tensor, combine: Combine) -> Tensor:
     if not var.shape:
         raise InputError(f"'{var.name}' is a scalar, and has no rows to update")
     _check_arithmetic(var, combine)
     shape = (*indices.shape, *var.shape[1:])
-    updates = meet(updates, var.dtype, "'updates'")
+    updates = held_in(updates, var.dtype, "'updates'")
     updates = (
         layout.conform(updates, shape, "'updates'") if updates.shape else layout.broadcast(updates, shape)
     )
     if combine is operator.truediv and is_integer(var.dtype):
         keep(nonzero_divisor(updates))
-    rows = flatten(checked(indices, var.shape[0]), updates)
-    return update([var], lambda old, new: [combine(old, new)], [rows.values], indices=rows.indices)
+    return _update_rows(var, flatten(checked(indices, var.shape[0]), updates), combine)
 
 
 @op("output_ref", stateful=True)
@@ -118,10 +167,7 @@ def _register_coordinates(name: str, combine: Combine, action: str, *, resource:
     ) -> Tensor:
         _check_arithmetic(ref, combine)
         at = Coordinates(ref.shape, indices, bad_indices_policy)
-        places, values = at.rows(meet(updates, ref.dtype, "'updates'"))
-        return update(
-            [ref], lambda old, new: [combine(old, new)], [values], indices=places, indexed_axes=at.depth
-        )
+        return _update_rows(ref, at.rows(held_in(updates, ref.dtype, "'updates'")), combine, at.depth)
 
 
 _register_whole("Add", operator.add, "Adds a value to")

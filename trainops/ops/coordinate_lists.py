@@ -1,5 +1,6 @@
 """Ops on TensorFlow's sparse tensors, which are three plain ones: coordinates, values and a shape."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.contraction import reduce_sum
 from trainops.compiler.graph.elementwise import full_like, literal, promote, widened
+from trainops.compiler.graph.integers import exact_segment_sum, exactly
 from trainops.compiler.graph.nodes import Tensor, bound, show
 from trainops.compiler.graph.rows import Rows, checked, segment_sum, take
 from trainops.compiler.scalar.algebra import equal, remainder, where
@@ -30,6 +32,8 @@ def _columns(indices: Tensor, shape: Ints) -> list[Tensor]:
 
 def _places(indices: Tensor, shape: Ints) -> Tensor:
     """Where in the flattened dense tensor every entry lies."""
+    if math.prod(shape) >= 1 << 63:
+        raise InputError(f"shape {list(shape)} has 2**63 elements or more")
     places = literal(0)
     for column, dim in zip(_columns(indices, shape), shape, strict=True):
         places = places * dim + column
@@ -105,15 +109,17 @@ def _register_elementwise(name: str, combine: Callable[[Tensor, Tensor], Tensor]
         return combine(values, GatherNd(dense, stack(own, 1)))
 
 
-_register_elementwise("Add", operator.add, "plus")
-_register_elementwise("Mul", operator.mul, "times")
+_register_elementwise("Add", functools.partial(exactly, operator.add), "plus")
+_register_elementwise("Mul", functools.partial(exactly, operator.mul), "times")
 _register_elementwise("Div", operator.truediv, "over")
 
 
 @op()
 def SparseTensorDenseAdd(a_indices: Tensor, a_values: Tensor, a_shape: Ints, b: Tensor) -> Tensor:
     """A sparse tensor plus a dense one of its shape."""
-    return ScatterNd(a_indices, a_values, [*a_shape]) + layout.conform(b, a_shape, "'b'")
+    return exactly(
+        operator.add, ScatterNd(a_indices, a_values, [*a_shape]), layout.conform(b, a_shape, "'b'")
+    )
 
 
 @op()
@@ -149,5 +155,7 @@ def SparseTensorDenseMatMul(
         raise InputError("the adjoint of a complex matrix is not supported")
     rows, columns = _columns(a_indices, a_shape)[:: -1 if adjoint_a else 1]
     values, b = promote(layout.conform(a_values, rows.shape, "'a_values'"), b)
-    terms = take(layout.flip_last(b) if adjoint_b else b, columns) * layout.expand(values, 1)
-    return segment_sum(Rows(rows, terms), a_shape[adjoint_a])
+    terms = exactly(
+        operator.mul, take(layout.flip_last(b) if adjoint_b else b, columns), layout.expand(values, 1)
+    )
+    return exact_segment_sum(Rows(rows, terms), a_shape[adjoint_a])

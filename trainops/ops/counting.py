@@ -5,13 +5,14 @@ import numpy as np
 from trainops.base.dtypes import FLOAT32, FLOAT64, INT32, Array, DType, finite_range, is_float, is_integer
 from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.builder import Type, current
+from trainops.compiler.graph.derivatives import share_of_extreme
 from trainops.compiler.graph.elementwise import full_like, widened
 from trainops.compiler.graph.gradient import with_gradient
+from trainops.compiler.graph.integers import as_count, exact_segment_sum
 from trainops.compiler.graph.nodes import Dim, Extent, Tensor, show
 from trainops.compiler.graph.rows import Rows, as_integers, checked, flatten, segment_sum, take
-from trainops.compiler.scalar.algebra import equal, maximum, minimum, where
+from trainops.compiler.scalar.algebra import equal, is_nan, maximum, minimum, where
 from trainops.errors import InputError
-from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
 from trainops.ops.segments import SegmentSum, Unique, UnsortedSegmentSum
 from trainops.ops.shapes import valid_shape
@@ -23,7 +24,7 @@ def UniqueWithCounts(x: Tensor, out_idx: DType | None = None) -> tuple[Tensor, T
     """Unique, and how often each distinct value occurs."""
     values, places = Unique(x, out_idx)
     counts = UnsortedSegmentSum(full_like(places, 1), places, values.shape[0])
-    return values, places, counts.cast(index_type(out_idx, INT32))
+    return values, places, as_count(counts, out_idx)
 
 
 @op()
@@ -37,7 +38,7 @@ def DenseBincount(input: Tensor, size: int, weights: Tensor, binary_output: bool
     # Each row has one more bin, for the values that are too large.
     bins = checked(minimum(ids, size), size + 1, "value") + layout.iota(*rows, 1) * (size + 1)
     entries = flatten(bins, layout.conform(weights, ids.shape, "'weights'"))
-    sums = layout.reshape(segment_sum(entries, layout.total([*rows, size + 1])), [*rows, size + 1])
+    sums = layout.reshape(exact_segment_sum(entries, layout.total([*rows, size + 1])), [*rows, size + 1])
     counts = layout.narrow(sums, len(rows), 0, size)
     return minimum(counts, 1) if binary_output else counts
 
@@ -69,10 +70,10 @@ def _extreme_rows(data: Array, ids: Array, count: Array, ufunc: np.ufunc, start:
     return [extremes]
 
 
-def _extremes(data: Tensor, segment_ids: Tensor, count: Dim, ufunc: np.ufunc) -> Tensor:
+def _extremes(data: Tensor, segment_ids: Tensor, count: Dim, ufunc: np.ufunc, *, finite: bool) -> Tensor:
     if not is_float(data.dtype) and not is_integer(data.dtype):
         raise InputError(f"expected real numbers, not {data.dtype.name}")
-    lowest, highest = finite_range(data.dtype)
+    lowest, highest = finite_range(data.dtype) if finite or is_integer(data.dtype) else (-np.inf, np.inf)
     start = np.array(lowest if ufunc is np.maximum else highest, data.dtype)
     ids = as_integers(segment_ids, "segment id")
     data = layout.conform(data, (*ids.shape, *data.shape[ids.rank :]), "'data'")
@@ -83,8 +84,9 @@ def _extremes(data: Tensor, segment_ids: Tensor, count: Dim, ufunc: np.ufunc) ->
 
     def backward(g: Tensor) -> list[Tensor]:
         chosen = equal(rows, take(extremes, ids))
-        ties = segment_sum(Rows(ids, chosen.cast(g.dtype)), count)
-        return [where(chosen, take(g / ties, ids), 0)]
+        ties = segment_sum(Rows(ids, widened(chosen)), count)
+        spoilt = take(is_nan(extremes), ids)
+        return [share_of_extreme(take(g, ids), chosen, where(spoilt, 0, maximum(take(ties, ids), 1)))]
 
     return with_gradient(extremes, [rows], backward)
 
@@ -94,12 +96,12 @@ def _register_extreme(name: str, which: str, ufunc: np.ufunc) -> None:
 
     @op(names=f"UnsortedSegment{name}", doc=f"{doc} An empty segment gives the opposite limit of the dtype.")
     def of_unsorted(data: Tensor, segment_ids: Tensor, num_segments: int | Extent) -> Tensor:
-        return _extremes(data, segment_ids, valid_shape([num_segments])[0], ufunc)
+        return _extremes(data, segment_ids, valid_shape([num_segments])[0], ufunc, finite=True)
 
     @op(names=f"Segment{name}", doc=f"{doc} The ids are sorted, and an empty segment gives 0.")
     def of_sorted(data: Tensor, segment_ids: Tensor) -> Tensor:
         sizes = SegmentSum(full_like(as_integers(segment_ids, "segment id"), 1), segment_ids)
-        extremes = _extremes(data, segment_ids, sizes.shape[0], ufunc)
+        extremes = _extremes(data, segment_ids, sizes.shape[0], ufunc, finite=False)
         return where(spanning(sizes, extremes.rank) > 0, extremes, 0)
 
 

@@ -10,6 +10,7 @@ from trainops.compiler.graph import layout
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.contraction import reduce_sum
 from trainops.compiler.graph.elementwise import as_float
+from trainops.compiler.graph.magnitudes import in_single
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.primitives import Move, View
 from trainops.compiler.graph.rows import gather
@@ -183,11 +184,14 @@ def LRN(input: Tensor, depth_radius: int = 5, bias: float = 1, alpha: float = 1,
         raise InputError(
             f"expected images and a radius of at least 0, not {show(input.shape)} and {depth_radius}"
         )
-    x = as_float(input)
-    squares = layout.pad(x * x, [(0, 0)] * 3 + [(depth_radius, depth_radius)])
-    sliding = View((0, 0, 0, 0), (*layout.whole(4).moves, Move(3, 1)))
-    sums = reduce_sum(layout.view(squares, sliding, [*x.shape, 2 * depth_radius + 1]), [4])
-    return x * (bias + alpha * sums) ** -beta
+
+    def normalised(x: Tensor) -> Tensor:
+        squares = layout.pad(x * x, [(0, 0)] * 3 + [(depth_radius, depth_radius)])
+        sliding = View((0, 0, 0, 0), (*layout.whole(4).moves, Move(3, 1)))
+        sums = reduce_sum(layout.view(squares, sliding, [*x.shape, 2 * depth_radius + 1]), [4])
+        return x * (bias + alpha * sums) ** -beta
+
+    return in_single(normalised, as_float(input))
 
 
 @op()

@@ -13,8 +13,9 @@ from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.elementwise import full_like, literal, widened
+from trainops.compiler.graph.integers import exact_segment_sum
 from trainops.compiler.graph.nodes import Dim, Shape, Tensor, bound, show
-from trainops.compiler.graph.rows import Rows, as_integers, checked, flatten, gather, segment_sum, take
+from trainops.compiler.graph.rows import Rows, as_integers, checked, flatten, gather, take
 from trainops.compiler.graph.state import State
 from trainops.compiler.scalar.algebra import maximum, minimum, where
 from trainops.errors import InputError
@@ -207,7 +208,7 @@ def ScatterNd(indices: Tensor, updates: Tensor, shape: Dims, bad_indices_policy:
     if updates.dtype == BOOL:
         return ScatterNd(indices, widened(updates), shape, bad_indices_policy) > 0
     at = Coordinates(valid_shape(shape), indices, bad_indices_policy)
-    return layout.reshape(segment_sum(at.rows(updates), at.height), shape)
+    return layout.reshape(exact_segment_sum(at.rows(updates), at.height), shape)
 
 
 @op()

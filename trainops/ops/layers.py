@@ -1,16 +1,22 @@
 """Activations, losses and normalisation."""
 
 import math
+import operator
+from typing import NamedTuple
 
-from trainops.base.dtypes import FLOAT32, is_half
+import numpy as np
+
+from trainops.base.dtypes import FLOAT16, FLOAT32, Array, is_half
 from trainops.compiler.graph import composites, layout
-from trainops.compiler.graph.alerts import require
+from trainops.compiler.graph.alerts import require, warn_once
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.contraction import reduce, reduce_mean, reduce_sum
-from trainops.compiler.graph.derivatives import unbroadcast
+from trainops.compiler.graph.derivatives import unbroadcast, zero_with
 from trainops.compiler.graph.elementwise import as_float, elementwise, promote
 from trainops.compiler.graph.gradient import stop_gradient, with_gradient
-from trainops.compiler.graph.nodes import Tensor, show
+from trainops.compiler.graph.integers import exactly
+from trainops.compiler.graph.magnitudes import safe_unit
+from trainops.compiler.graph.nodes import Tensor, bound, show
 from trainops.compiler.graph.random import Stream
 from trainops.compiler.graph.rows import checked
 from trainops.compiler.scalar.algebra import equal, exp, log, log1p, maximum, minimum, rsqrt, tanh, where
@@ -65,7 +71,7 @@ def Selu(features: Tensor) -> Tensor:
 def Softplus(features: Tensor) -> Tensor:
     """log(1 + exp(x)), without overflow."""
     x = as_float(features)
-    return with_gradient(maximum(x, 0) + log1p(exp(-abs(x))), [x], lambda g: [g * sigmoid(x)])
+    return with_gradient(maximum(x, 0) + log1p(exp(-abs(x))), [x], lambda g: [zero_with(g, g * sigmoid(x))])
 
 
 @op("activations")
@@ -101,6 +107,16 @@ def _exponentials(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return largest, powers, reduce_sum(powers, [-1], keep=True)
 
 
+def _roomy(logits: Tensor) -> Tensor:
+    """float16 cannot hold the sum over a large vocabulary."""
+    is_cramped = logits.dtype == FLOAT16 and logits.rank and bound(logits.shape[-1]) > 65504
+    return logits.cast(FLOAT32) if is_cramped else logits
+
+
+def _like(y: Tensor, x: Tensor) -> Tensor:
+    return y if y.dtype == x.dtype else y.cast(x.dtype)
+
+
 def _drop_classes(x: Tensor) -> Tensor:
     return layout.squeeze(x, [x.rank - 1])
 
@@ -108,18 +124,23 @@ def _drop_classes(x: Tensor) -> Tensor:
 @op("softmax")
 def Softmax(logits: Tensor) -> Tensor:
     """exp(x) / sum(exp(x)) along the last axis."""
-    logits = as_float(logits)
-    _, powers, total = _exponentials(logits)
-    y = with_gradient(powers / total, [logits], lambda g: [(g - reduce_sum(g * y, [-1], keep=True)) * y])
-    return _named("softmax", logits, y)
+    x = _roomy(logits := as_float(logits))
+    _, powers, total = _exponentials(x)
+
+    def backward(g: Tensor) -> list[Tensor]:
+        excess = g - reduce_sum(zero_with(g, g * y), [-1], keep=True)
+        return [zero_with(excess, excess * y)]
+
+    y = with_gradient(powers / total, [x], backward)
+    return _like(_named("softmax", x, y), logits)
 
 
 @op("logsoftmax")
 def LogSoftmax(logits: Tensor) -> Tensor:
     """The logarithm of Softmax, without underflow."""
-    logits = as_float(logits)
-    largest, _, total = _exponentials(logits)
-    return _named("log_softmax", logits, (logits - largest) - log(total))
+    x = _roomy(logits := as_float(logits))
+    largest, _, total = _exponentials(x)
+    return _like(_named("log_softmax", x, (x - largest) - log(total)), logits)
 
 
 @op("loss backprop")
@@ -132,29 +153,41 @@ def SoftmaxCrossEntropyWithLogits(features: Tensor, labels: Tensor) -> tuple[Ten
             "for class numbers use SparseSoftmaxCrossEntropyWithLogits"
         )
     shape, inputs = layout.align(logits, labels)
-    logits, labels = (layout.broadcast(x, shape) for x in inputs)
+    logits, labels = (_roomy(layout.broadcast(x, shape)) for x in inputs)
     largest, powers, total = _exponentials(logits)
     surprise = log(total) - (logits - largest)
 
     def backward(g: Tensor) -> list[Tensor]:
         g = layout.expand(g, -1)
-        return [(powers / total * reduce_sum(labels, [-1], keep=True) - labels) * g, surprise * g]
+        # TensorFlow takes the labels to sum to 1.
+        mass = 1 if current().as_tensorflow else reduce_sum(labels, [-1], keep=True)
+        return [zero_with(g, slope * g) for slope in (powers / total * mass - labels, surprise)]
 
     loss = reduce_sum(where(equal(labels, 0), 0, labels * surprise), [-1])
-    return with_gradient(loss, [logits, labels], backward), powers / total - labels
+    loss = with_gradient(loss, [logits, labels], backward)
+    return _like(loss, inputs[0]), _like(powers / total - labels, inputs[0])
 
 
 @op("loss backprop")
 def SparseSoftmaxCrossEntropyWithLogits(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """The cross-entropy of each row of logits with a class number, and softmax - one_hot(labels)."""
-    logits = as_float(features)
+    logits = _roomy(features := as_float(features))
     largest, powers, total = _exponentials(logits)
     labels = checked(layout.conform(labels, logits.shape[:-1], "'labels'"), logits.shape[-1], "label")
     hot = equal(layout.iota(logits.shape[-1]), layout.expand(labels, -1))
     chosen = reduce_sum(where(hot, logits, 0), [-1])
     loss = log(_drop_classes(total)) - (chosen - _drop_classes(largest))
     backprop = powers / total - hot
-    return with_gradient(loss, [logits], lambda g: [backprop * layout.expand(g, -1)]), backprop
+    loss = with_gradient(loss, [logits], lambda g: [zero_with(g := layout.expand(g, -1), backprop * g)])
+    return _like(loss, features), _like(backprop, features)
+
+
+def _describe_labels(labels: Array) -> str:
+    low, high = np.nanmin(labels.astype(float)), np.nanmax(labels.astype(float))
+    return (
+        f"labels must lie between 0 and 1, but these run from {low:g} to {high:g}, "
+        f"so the loss can be negative; convert two classes with 'labels > {0 if low < 0 else 1}'"
+    )
 
 
 @op("loss")
@@ -163,10 +196,13 @@ def SigmoidCrossEntropyWithLogits(labels: Tensor, logits: Tensor) -> Tensor:
     labels, x = promote(labels, logits, inexact=True)
     if labels.shape:
         labels = layout.conform(labels, x.shape, "'labels'")
+    labels = current().alias(labels, *warn_once((labels < 0) | (labels > 1), _describe_labels, labels))
     loss = maximum(x, 0) - x * labels + log1p(exp(-abs(x)))
-    return with_gradient(
-        loss, [labels, x], lambda g: [unbroadcast(-g * x, labels), g * (sigmoid(x) - labels)]
-    )
+
+    def backward(g: Tensor) -> list[Tensor]:
+        return [unbroadcast(zero_with(g, -g * x), labels), zero_with(g, g * (sigmoid(x) - labels))]
+
+    return with_gradient(loss, [labels, x], backward)
 
 
 def channel_axis(x: Tensor, data_format: str) -> int:
@@ -183,7 +219,7 @@ def _per_channel(values: Tensor, x: Tensor, axis: int, name: str) -> Tensor:
 @op()
 def BiasAdd(value: Tensor, bias: Tensor, data_format: str = "NHWC") -> Tensor:
     """Adds a vector along the channel axis."""
-    return value + _per_channel(bias, value, channel_axis(value, data_format), "bias")
+    return exactly(operator.add, value, _per_channel(bias, value, channel_axis(value, data_format), "bias"))
 
 
 @op()
@@ -200,10 +236,21 @@ def Dropout(x: Tensor, rate: Tensor, is_training: Tensor | None = None) -> Tenso
     return where(to_condition(is_training), dropped, x)
 
 
-def _moments(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
+class _Spread(NamedTuple):
+    """`deviation * factor` is (x - mean) / sqrt(variance + epsilon), even where the variance overflows."""
+
+    mean: Tensor
+    variance: Tensor
+    deviation: Tensor
+    factor: Tensor
+
+
+def _spread(x: Tensor, axes: list[int], epsilon: float) -> _Spread:
     mean = reduce_mean(x, axes, keep=True)
-    deviation = x - mean
-    return mean, reduce_mean(deviation * deviation, axes, keep=True)
+    unit = stop_gradient(minimum(safe_unit(reduce("max", abs(x - mean), axes, keep=True)), 1))
+    deviation = (x - mean) * unit
+    variance = reduce_mean(deviation * deviation, axes, keep=True)
+    return _Spread(mean, variance / unit / unit, deviation, rsqrt(variance + epsilon * unit * unit))
 
 
 @op()
@@ -213,8 +260,8 @@ def LayerNorm(
     """(x - mean) / sqrt(variance + epsilon) * scale + offset, over the last axis."""
     x = as_float(x)
     wide = x.cast(FLOAT32) if is_half(x.dtype) else x
-    mean, variance = _moments(wide, [-1])
-    y = ((wide - mean) * rsqrt(variance + epsilon)).known_as(composites.Standardisation(epsilon), wide)
+    spread = _spread(wide, [-1], epsilon)
+    y = (spread.deviation * spread.factor).known_as(composites.Standardisation(epsilon), wide)
     y = y.cast(x.dtype) if is_half(x.dtype) else y
     y = y if scale is None else y * scale
     return y if offset is None else y + offset
@@ -250,15 +297,15 @@ def FusedBatchNormV3(
 
     if training:
         others = [each for each in range(x.rank) if each != axis]
-        used = _moments(wide, others)
+        *used, deviation, inverse = _spread(wide, others, epsilon)
         count = as_float(layout.length_tensor(layout.total([x.shape[each] for each in others])))
         results = [used[0], used[1] * (count / maximum(count - 1, 1))]
         if (factor := exponential_avg_factor) != 1:
             olds = given(mean, "mean"), given(variance, "variance")
             results = [(1 - factor) * old + factor * new for old, new in zip(olds, results, strict=True)]
     else:
-        used = given(mean, "mean"), given(variance, "variance")
-        results = list(used)
-    y = (wide - used[0]) * (rsqrt(used[1] + epsilon) * given(scale, "scale")) + given(offset, "offset")
+        results = used = [given(mean, "mean"), given(variance, "variance")]
+        deviation, inverse = wide - used[0], rsqrt(used[1] + epsilon)
+    y = deviation * (inverse * given(scale, "scale")) + given(offset, "offset")
     vectors = [layout.reshape(each, [x.shape[axis]]) for each in (*results, *used)]
     return y.cast(x.dtype) if is_half(x.dtype) else y, *vectors, layout.iota().cast(wide.dtype)

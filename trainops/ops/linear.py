@@ -1,12 +1,14 @@
 """Matrix products."""
 
+import math
 import re
 
 from trainops.base.dtypes import DType
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.contraction import matmul, reduce_sum
 from trainops.compiler.graph.elementwise import cast, full_like, promote
-from trainops.compiler.graph.nodes import Dim, Shape, Tensor, show
+from trainops.compiler.graph.integers import exactly
+from trainops.compiler.graph.nodes import Dim, Shape, Tensor, bound, show
 from trainops.compiler.graph.rows import SparseRows, sparse_matmul
 from trainops.compiler.scalar.algebra import where
 from trainops.errors import InputError
@@ -22,6 +24,10 @@ def _flipped(x: Tensor, flip: bool) -> Tensor:
     return layout.flip_last(x) if flip else x
 
 
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    return exactly(matmul, a, b, span=lambda left, right: (left * right).summed(a.shape[-1]))
+
+
 @op("product")
 def MatMul(
     a: Tensor | SparseRows,
@@ -34,7 +40,7 @@ def MatMul(
     """`a @ b`. Leading axes broadcast, either may be a vector, and `a` may be a sparse feed."""
     b = _flipped(b, transpose_b)
     if not isinstance(a, SparseRows):
-        return matmul(_flipped(a, transpose_a), b)
+        return _product(_flipped(a, transpose_a), b)
     if transpose_a:
         raise InputError("a sparse matrix cannot be transposed; Gradient gives what that would")
     return sparse_matmul(a, b)
@@ -47,7 +53,7 @@ def BatchMatMulV2(
     """Multiplies the matrices in the last two axes; the leading axes broadcast."""
     if (adj_x and x.dtype.kind == "c") or (adj_y and y.dtype.kind == "c"):
         raise InputError("the adjoint of a complex matrix is not supported")
-    return matmul(_flipped(x, adj_x), _flipped(y, adj_y))
+    return _product(_flipped(x, adj_x), _flipped(y, adj_y))
 
 
 @op()
@@ -120,7 +126,9 @@ def _diagonals(x: Tensor, names: str) -> tuple[Tensor, str]:
 
 def _sum_out(x: Tensor, names: str, needed: str) -> tuple[Tensor, str]:
     unused = [axis for axis, name in enumerate(names) if name not in needed]
-    return reduce_sum(x, unused), "".join(name for name in names if name in needed)
+    terms = math.prod(bound(x.shape[axis]) for axis in unused)
+    total = exactly(lambda x: reduce_sum(x, unused), x, span=lambda x: x.summed(terms))
+    return total, "".join(name for name in names if name in needed)
 
 
 def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple[Tensor, str]:
@@ -138,7 +146,7 @@ def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple
         merged = [layout.total([sizes[name] for name in group]) for group in groups]
         return layout.reshape(x, [*(sizes[name] for name in batch), *merged])
 
-    product = matmul(matrices(a, left, rows, inner), matrices(b, right, inner, columns))
+    product = _product(matrices(a, left, rows, inner), matrices(b, right, inner, columns))
     names = "".join(batch + rows + columns)
     return layout.reshape(product, [sizes[name] for name in names]), names
 

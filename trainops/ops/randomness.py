@@ -1,15 +1,18 @@
 """Random ops. A draw depends only on the spec's seed, the step, the entry's name and the call's place."""
 
-from trainops.base.dtypes import FLOAT32, FLOAT64, INT64, DType, is_float
+import math
+
+from trainops.base.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_float, is_integer
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.contraction import reduce
 from trainops.compiler.graph.elementwise import as_float, promote
+from trainops.compiler.graph.integers import fitted
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.random import Stream
 from trainops.compiler.graph.rows import as_integers, take
-from trainops.compiler.scalar.algebra import log, remainder
+from trainops.compiler.scalar.algebra import equal, log, where
 from trainops.errors import InputError
 from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
@@ -38,13 +41,12 @@ _distribution(
 @op()
 def RandomUniformInt(shape: Dims, minval: Tensor, maxval: Tensor, seed: int = 0, seed2: int = 0) -> Tensor:
     """Uniform integers from `minval` up to but not including `maxval`."""
-    low, high = (layout.conform(as_integers(x, "a bound"), [], "a bound") for x in (minval, maxval))
+    ends = (x if is_integer(x.dtype) else as_integers(x, "a bound") for x in (minval, maxval))
+    low, high = (layout.conform(x, [], "a bound") for x in promote(*ends))
     check = require(low < high, lambda low, high: f"there is no integer in [{low}, {high})", low, high)
-    bits = Stream(salt=(seed, seed2)).integers(valid_shape(shape), 63)
-    dtype = promote(minval, maxval)[0].dtype
-    return (low + remainder(bits, current().alias(high - low, *check))).cast(
-        INT64 if is_float(dtype) else dtype
-    )
+    # Unsigned arithmetic holds the distance between any two integers.
+    start, count = low.cast(UINT64), current().alias(high.cast(UINT64) - low.cast(UINT64), *check)
+    return (start + Stream(salt=(seed, seed2)).below(valid_shape(shape), count)).cast(low.dtype)
 
 
 @op()
@@ -68,5 +70,9 @@ def Multinomial(
     uniform = Stream(salt=(seed, seed2)).uniform(
         valid_shape([logits.shape[0], num_samples, logits.shape[1]]), dtype
     )
-    perturbed = layout.expand(logits.cast(dtype), 1) - log(-log(uniform))
-    return reduce("argmax", perturbed, [2]).cast(index_type(output_dtype, INT64))
+    largest = reduce("max", logits := logits.cast(dtype), [1], keep=True)
+    check = require(largest > -math.inf, lambda: "a row of 'logits' holds a NaN, or nothing but -inf")
+    # Large logits would swallow the noise.
+    relative = current().alias(where(equal(logits, largest), 0, logits - largest), *check)
+    perturbed = layout.expand(relative, 1) - log(-log(uniform))
+    return fitted(reduce("argmax", perturbed, [2]), index_type(output_dtype, INT64))

@@ -1,17 +1,21 @@
 """Reductions. `axis` is a number or a list, and defaults to all axes."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from trainops.base.dtypes import FLOAT32, INT64, Array, DType, is_half, is_integer
+from trainops.base.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_half, is_integer
 from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.contraction import reduce, reduce_mean, reduce_sum
-from trainops.compiler.graph.elementwise import as_float, as_tensor, widened
+from trainops.compiler.graph.derivatives import zero_with
+from trainops.compiler.graph.elementwise import as_float, as_tensor, cast, common_type, literal, widened
 from trainops.compiler.graph.gradient import stop_gradient, with_gradient
-from trainops.compiler.graph.nodes import Tensor
+from trainops.compiler.graph.integers import exactly, fitted
+from trainops.compiler.graph.magnitudes import in_single, safe_unit
+from trainops.compiler.graph.nodes import Tensor, bound
 from trainops.compiler.scalar.algebra import equal, exp, is_finite, log, sqrt, where
 from trainops.compiler.scalar.reference import accumulator_dtype
 from trainops.errors import InputError
@@ -26,9 +30,39 @@ def _reduction(name: str, doc: str, function: Callable[[Tensor, Ints | None, boo
         return function(input, None if axis is None else distinct_axes(axis, input), keep_dims)
 
 
-_reduction("Sum", "The sum, accumulated in float64.", lambda x, axis, keep: reduce_sum(x, axis, keep=keep))
+def _terms(x: Tensor, axes: Ints | None) -> int:
+    return x.size if axes is None else math.prod(bound(x.shape[axis]) for axis in axes)
+
+
+def _sum(x: Tensor, axes: Ints | None, keep: bool) -> Tensor:
+    terms = _terms(x, axes)
+    return exactly(lambda x: reduce_sum(x, axes, keep=keep), x, span=lambda x: x.summed(terms))
+
+
+def _product(x: Tensor, axes: Ints | None, keep: bool) -> Tensor:
+    factors = _terms(x, axes)
+    return exactly(lambda x: reduce("mul", x, axes, keep=keep), x, span=lambda x: x.multiplied(factors))
+
+
+def _norm(x: Tensor, axes: Ints | None, keep: bool) -> Tensor:
+    if x.dtype.kind == "c":
+        raise InputError("complex numbers are not supported")
+    wide, unit = cast(x, FLOAT64), literal(1)
+    if x.dtype == FLOAT64:
+        unit = safe_unit(reduce("max", abs(wide), axes, keep=True))
+    root = sqrt(reduce_sum(square_of_real(wide * unit), axes, keep=True))
+
+    def backward(g: Tensor) -> list[Tensor]:
+        return [zero_with(g, g * where(equal(root, 0), 0, wide * unit / root))]
+
+    like = reduce_sum(x, axes, keep=keep)
+    dtype, weak = common_type([like], inexact=True)
+    return cast(layout.reshape(with_gradient(root / unit, [wide], backward), like.shape), dtype, weak=weak)
+
+
+_reduction("Sum", "The sum, accumulated in float64.", _sum)
 _reduction("Mean", "The mean; integers become floats.", lambda x, axis, keep: reduce_mean(x, axis, keep=keep))
-_reduction("Prod", "The product.", lambda x, axis, keep: reduce("mul", x, axis, keep=keep))
+_reduction("Prod", "The product.", _product)
 _reduction(
     "Max",
     "The largest value. Ties share the gradient.",
@@ -45,11 +79,7 @@ _reduction(
 _reduction(
     "Any", "Whether some value is true.", lambda x, axis, keep: reduce("max", boolean(x), axis, keep=keep)
 )
-_reduction(
-    "EuclideanNorm",
-    "sqrt(sum(x * x)).",
-    lambda x, axis, keep: sqrt(reduce_sum(square_of_real(x), axis, keep=keep)),
-)
+_reduction("EuclideanNorm", "sqrt(sum(x * x)), without overflow. Its gradient at 0 is 0.", _norm)
 
 
 def log_sum_exp(x: Tensor, axes: Ints | None, keep: bool = False) -> Tensor:
@@ -80,7 +110,7 @@ def _position(name: str, which: str) -> None:
         axes = range(input.rank) if dimension is None else [layout.axis_of(dimension, input.rank)]
         length = as_tensor(layout.length(layout.total([input.shape[axis] for axis in axes])))
         input = current().alias(input, *require(length > 0, lambda: "the axis is empty"))
-        return reduce(name.lower(), input, axes).cast(index_type(output_type, INT64))
+        return fitted(reduce(name.lower(), input, axes), index_type(output_type, INT64))
 
 
 _position("ArgMax", "largest")
@@ -90,7 +120,9 @@ _position("ArgMin", "smallest")
 @op()
 def L2Loss(t: Tensor) -> Tensor:
     """sum(t * t) / 2."""
-    return reduce_sum(square_of_real(as_float(t))) / 2
+    if (t := as_float(t)).dtype.kind == "c":
+        raise InputError("complex numbers are not supported")
+    return in_single(lambda t: reduce_sum(t * 0.5 * t), t)
 
 
 def _running_sum(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Array]:
@@ -104,7 +136,10 @@ def _running_sum(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Ar
 @op("out")
 def Cumsum(x: Tensor, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """Running sums along an axis."""
-    x = widened(x)
     settings = (layout.axis_of(axis, x.rank), exclusive, reverse)
-    (sums,) = routines.call(_running_sum, [x], Type(x.dtype, x.shape, x.weak), settings=settings)
+
+    def running(x: Tensor) -> Tensor:
+        return routines.call(_running_sum, [x], Type(x.dtype, x.shape, x.weak), settings=settings)[0]
+
+    sums = exactly(running, widened(x), span=lambda each: each.summed(x.shape[axis]))
     return with_gradient(sums, [x], lambda g: [Cumsum(g, axis, exclusive, not reverse)])

@@ -14,16 +14,17 @@ from trainops.compiler.graph.elementwise import (
     cast,
     full_like,
     literal,
-    meet,
     promote,
     scalar,
+    widened,
 )
+from trainops.compiler.graph.integers import as_count, held_in
+from trainops.compiler.graph.magnitudes import in_single
 from trainops.compiler.graph.nodes import Dim, Extent, Tensor, bound, show
 from trainops.compiler.graph.rows import as_integers
 from trainops.compiler.scalar.algebra import equal, where
 from trainops.errors import InputError
 from trainops.ops import lengths
-from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
 from trainops.ops.values import Dims, Ints, distinct_axes, stack, to_constant, to_dim
 
@@ -39,14 +40,14 @@ def Const(value: Tensor, dtype: DType | None = None) -> Tensor:
     """A literal in a dtype of its own: `dtype`, or else the spec's float type or int32."""
     if dtype is None and value.weak:
         dtype = current().float_dtype if is_inexact(value.dtype) else INT32
-    return value if dtype is None else meet(value, dtype, "the value")
+    return value if dtype is None else held_in(value, dtype, "the value")
 
 
 @op()
 def Shape(input: Tensor, out_type: DType | None = None) -> Tensor:
     """The length of each axis."""
     counts = [as_tensor(layout.length(dim)) for dim in input.shape]
-    return cast(stack(counts) if counts else layout.iota(0), index_type(out_type, INT32))
+    return as_count(stack(counts) if counts else layout.iota(0), out_type)
 
 
 @op()
@@ -58,7 +59,7 @@ def ShapeN(input: list[Tensor], out_type: DType | None = None) -> list[Tensor]:
 @op()
 def Size(input: Tensor, out_type: DType | None = None) -> Tensor:
     """The number of elements."""
-    return cast(as_tensor(layout.length(layout.total(input.shape))), index_type(out_type, INT32))
+    return as_count(as_tensor(layout.length(layout.total(input.shape))), out_type)
 
 
 @op()
@@ -260,15 +261,25 @@ def Range(start: Tensor, limit: Tensor, delta: Tensor | None = None) -> Tensor:
         if not 0 <= span < math.inf:
             raise InputError(f"there is no range from {first} to {limit.value} in steps of {stride}")
         count = math.ceil(span)
-    return start + cast(layout.iota(count), start.dtype, weak=start.weak) * delta
+
+    def values(start: Tensor) -> Tensor:
+        places, step = (cast(x, start.dtype, weak=start.weak) for x in (layout.iota(count), delta))
+        return start + places * step
+
+    return in_single(values, widened(start))
 
 
 @op()
 def LinSpace(start: Tensor, stop: Tensor, num: int) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`."""
     start, stop = promote(*(layout.conform(as_float(x), [], "an end") for x in (start, stop)))
-    place = cast(layout.iota(*valid_shape([num])), start.dtype, weak=start.weak)
-    return where(equal(place, max(num - 1, 1)), stop, start + place * ((stop - start) / max(num - 1, 1)))
+    places, last = layout.iota(*valid_shape([num])), max(num - 1, 1)
+
+    def values(start: Tensor) -> Tensor:
+        place, end = (cast(x, start.dtype, weak=start.weak) for x in (places, stop))
+        return where(equal(places, last), end, start + place * ((end - start) / last))
+
+    return in_single(values, start)
 
 
 @op()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from trainops.base.dtypes import INT32
 from trainops.compiler.graph import composites, layout
 from trainops.compiler.graph.composites import Slide, Window
-from trainops.compiler.graph.contraction import matmul, reduce, reduce_sum
+from trainops.compiler.graph.contraction import matmul, reduce, reduce_sum, sum_over
 from trainops.compiler.graph.elementwise import scalar
 from trainops.compiler.graph.gradient import with_gradient
 from trainops.compiler.graph.nodes import Tensor, bound, bounds, show
@@ -142,10 +142,9 @@ def max_pool(x: Tensor, window: Window) -> Tensor:
 
 def average_pool(x: Tensor, window: Window) -> Tensor:
     windows = windows_of(x, window)
-    sums = reduce_sum(windows, axes := tap_axes(windows))
+    count: Tensor | int = math.prod(slide.taps for slide in window)
     if any(slide.before or slide.after for slide in window):
         inside = layout.broadcast(scalar(1, INT32), [1, *x.shape[1:-1], 1])
-        y = sums / reduce_sum(windows_of(inside, window), axes)
-    else:
-        y = sums / math.prod(slide.taps for slide in window)
+        count = reduce_sum(windows_of(inside, window), tap_axes(windows))
+    y = sum_over(windows, tap_axes(windows), count)
     return y.known_as(composites.AveragePooling(window), x)

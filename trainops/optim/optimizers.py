@@ -1,7 +1,7 @@
 """`Gradient`, and the optimizers that expand to slots, a count and raw updates."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from trainops.compiler.graph import layout
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.control import update
 from trainops.compiler.graph.elementwise import cast, literal, meet
-from trainops.compiler.graph.gradient import gradient
+from trainops.compiler.graph.gradient import gradient, live_sources
 from trainops.compiler.graph.nodes import Tensor, bound
 from trainops.compiler.graph.rows import Rows, merge, sparse_rows
 from trainops.compiler.graph.state import Owner, State
@@ -258,6 +258,15 @@ def Minimize(loss: Tensor, var_list: list[State] | None = None, **given: Any) ->
     if not gradients:
         raise InputError("the loss has no gradient with respect to any trainable variable")
     optimizer.apply(gradients)
+    _excuse_dormant_slots(loss, gradients)
+
+
+def _excuse_dormant_slots(loss: Tensor, variables: Iterable[State]) -> None:
+    """Version 0.1.0 saved no slots for a variable that a constant condition keeps out of the loss."""
+    graph, live = current(), live_sources(loss)
+    folders = {f"{graph.scope.key}/{var.key}" for var in variables if live.isdisjoint(graph.versions[var])}
+    for state in graph.states.values() if folders else ():
+        state.optional |= state.owner is not None and state.key.rpartition("/")[0] in folders
 
 
 @op(

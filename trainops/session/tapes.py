@@ -24,14 +24,16 @@ _TAPE_BYTES = 4 << 20
 def field_of(name: str, forms: Sequence[Tensor], others: Sequence[Tensor] = ()) -> Field:
     """An output that takes these forms in different steps. `others` show further axes that can vary."""
     first = forms[0]
-    if any((x.dtype, x.rank) != (first.dtype, first.rank) for x in forms):
+    # A sum over more rows may need a wider integer.
+    dtype = max((x.dtype for x in forms), key=lambda dtype: dtype.itemsize)
+    if any(
+        x.rank != first.rank or not (x.dtype == dtype or x.dtype.kind == dtype.kind == "i") for x in forms
+    ):
         raise InputError(f"the output '{name}' is {first} for a full batch, but {forms[-1]} for the last one")
     shapes = [x.shape for x in (*forms, *others) if x.rank == first.rank]
     axes = zip(*shapes, strict=True)
     shape = tuple(dims[0] if len(set(dims)) == 1 and isinstance(dims[0], int) else None for dims in axes)
-    return Field(
-        name, first.dtype, shape, tuple(map(max, zip(*(bounds(x.shape) for x in forms), strict=True)))
-    )
+    return Field(name, dtype, shape, tuple(map(max, zip(*(bounds(x.shape) for x in forms), strict=True))))
 
 
 class Tapes:
@@ -64,7 +66,7 @@ class Tapes:
         guard = graph.guard_where(graph.tick("recorded", BOOL)) | x.guard
         with graph.at(Site(entry=name)), graph.under(guard):
             # Under this guard, so that ranks gather the rows of an output only when it is recorded.
-            self._write(self._values[name], graph.alias(x))
+            self._write(tape := self._values[name], cast(graph.alias(x), tape.dtype, weak=x.weak))
             if name in self._marks:
                 marks = stack([literal(1), *(as_tensor(layout.length(dim)) for dim in x.shape)])
                 self._write(self._marks[name], cast(marks, INT64))

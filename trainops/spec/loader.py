@@ -16,7 +16,7 @@ from trainops.spec.entries import Names, check_size, refuse_shared_keys
 from trainops.spec.feeds import read_feed
 from trainops.spec.functions import Functions
 from trainops.spec.includes import merge_includes
-from trainops.spec.model import TOP_KEYS, Entry, Spec, Variable
+from trainops.spec.model import SEMANTICS, TOP_KEYS, Entry, Spec, Variable
 from trainops.spec.naming import NAMING_KEYS, name_places
 from trainops.spec.syntax import size_of
 from trainops.spec.variables import read_variable
@@ -87,6 +87,7 @@ def load_spec(
         settings=overrides.as_text(root) | ({} if data is None else {"--data": str(data)}),
         callees=functions,
         included=included,
+        semantics=_semantics(top["semantics"]) if "semantics" in top else "exact",
     )
     spec = with_feeds(spec, feeds or {})
     if "validate" not in top:
@@ -112,6 +113,12 @@ def _float_dtype(item: Item) -> DType:
     if not is_inexact(dtype := reading.dtype(item, "'dtype'")):
         raise reading.unexpected(item, "'dtype'", "a float type")
     return dtype
+
+
+def _semantics(item: Item) -> str:
+    if (name := reading.text(item, "'semantics'")) not in SEMANTICS:
+        raise reading.unexpected(item, "'semantics'", " or ".join(SEMANTICS))
+    return name
 
 
 def _fetched(names: Sequence[str], outputs: Mapping[str, Entry], scope: Names) -> dict[str, Entry]:

@@ -27,8 +27,10 @@ TOP_KEYS = (
     "validate",
     "seed",
     "dtype",
+    "semantics",
     "version",
 )
+SEMANTICS = ("exact", "tensorflow")
 
 
 class Draw(NamedTuple):
@@ -168,6 +170,7 @@ class Spec:
     """All that was written, overrides included, as nested text."""
     callees: Callees = field(default_factory=Callees)
     included: tuple[Path, ...] = ()
+    semantics: str = "exact"
 
     def __getitem__(self, expression: str) -> "Handle":
         try:

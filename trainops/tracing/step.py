@@ -56,6 +56,7 @@ class TracedStep:
             spec.dtype,
             spec.seed,
             training=request.training,
+            as_tensorflow=spec.semantics == "tensorflow",
             stored_dtype=lambda key: stored[key].dtype if key in stored else None,
         )
         trace = Trace(graph, Variables(checkpoint, request.stand_ins), request.trace_nan)

@@ -1,5 +1,6 @@
 """Checks on values: made while the graph is built if they can be, and otherwise in each step."""
 
+import itertools
 from collections.abc import Callable
 
 from trainops.base.dtypes import BOOL
@@ -28,6 +29,12 @@ def require(holds: Tensor, describe: Callable[..., str], *details: Tensor) -> li
     if certain and len(values) == len(details):
         raise InputError(describe(*values))
     return alert(~holds, describe, *details, error=RunError)
+
+
+def warn_once(condition: Tensor, describe: Callable[..., str], *details: Tensor) -> list[Tensor]:
+    """Warn in the first step where any of `condition` is true. Returns tokens, as `alert` does."""
+    times = itertools.count()
+    return alert(condition, lambda *values: "" if next(times) else describe(*values), *details, error=None)
 
 
 def keep(tokens: list[Tensor]) -> None:

@@ -13,6 +13,7 @@ from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.folding import fold
 from trainops.compiler.graph.nodes import Arithmetic, Dim, Extent, Guard, Node, Shape, Tensor
 from trainops.compiler.graph.sites import Scope, Site
+from trainops.compiler.graph.spans import Span
 from trainops.compiler.graph.state import State
 from trainops.errors import InputError
 
@@ -78,7 +79,7 @@ class Builder(Arithmetic):
         # For a feed that was rounded to the step's float type, the values that its file holds.
         self.unrounded: dict[Tensor, Tensor] = {}
         # The least and the greatest value that each integer tensor can hold, as far as has been asked.
-        self.spans: dict[Tensor, tuple[int, int]] = {}
+        self.spans: dict[Tensor, Span] = {}
         # Lengths that depend on the data, but whose sum does not.
         self.sums_of_lengths: dict[tuple[Dim, ...], Dim] = {}
         # Each value that has been differentiated under a guard: the gradient that it gives a tensor.

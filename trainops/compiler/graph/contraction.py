@@ -1,13 +1,15 @@
 """Nodes that combine elements along axes: reductions and matrix products."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 
 from trainops.base.dtypes import FLOAT32, FLOAT64, INT64, is_half
 from trainops.compiler.graph import layout
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import Type, current
-from trainops.compiler.graph.elementwise import cast, promote, widened
-from trainops.compiler.graph.nodes import Tensor, show
+from trainops.compiler.graph.elementwise import cast, common_type, promote, widened
+from trainops.compiler.graph.nodes import Tensor, bound, show
+from trainops.compiler.scalar.algebra import is_finite, where
 from trainops.errors import InputError
 
 
@@ -31,13 +33,31 @@ def reduce_sum(x: Tensor, axes: Iterable[int] | None = None, *, keep: bool = Fal
 
 def reduce_mean(x: Tensor, axes: Iterable[int] | None = None, *, keep: bool = False) -> Tensor:
     chosen = list(range(x.rank) if axes is None else {layout.axis_of(axis, x.rank) for axis in axes})
-    count = layout.length(layout.total([x.shape[axis] for axis in chosen]))
+    return sum_over(x, chosen, layout.length(layout.total([x.shape[axis] for axis in chosen])), keep=keep)
+
+
+def sum_over(x: Tensor, axes: Sequence[int], count: Tensor | int, *, keep: bool = False) -> Tensor:
+    """A sum divided by `count`. Neither need fit the dtype of `x`."""
     if is_half(x.dtype):
-        # Neither the sum nor the count need fit a half type.
-        return cast(reduce_sum(cast(x, FLOAT64), chosen, keep=keep) / count, x.dtype)
-    summed = reduce_sum(cast(x, INT64, weak=x.weak) if x.dtype.kind in "biu" else x, chosen, keep=keep)
+        return cast(reduce_sum(cast(x, FLOAT64), axes, keep=keep) / count, x.dtype)
+    is_whole = x.dtype.kind in "biu"
+    summed = reduce_sum(cast(x, INT64, weak=x.weak) if is_whole else x, axes, keep=keep)
+    if is_whole and x.dtype.itemsize == 8:
+        dtype, weak = common_type([summed], inexact=True)
+        summed = cast(reduce_sum(cast(x, FLOAT64), axes, keep=keep), dtype, weak=weak)
     numerator, denominator = promote(summed, count, inexact=True)
-    return numerator / denominator
+    plain = numerator / denominator
+    if x.dtype == FLOAT32:
+        wide = reduce_sum(cast(x, FLOAT64), axes, keep=keep)
+        narrow = cast(wide, FLOAT32)
+        safe = where(is_finite(narrow), narrow / denominator, cast(wide / count, FLOAT32))
+    elif x.dtype == FLOAT64:
+        # A power of two changes no digit.
+        unit = 0.5 ** math.prod(bound(x.shape[axis]) for axis in axes).bit_length()
+        safe = reduce_sum(x * unit, axes, keep=keep) / (denominator * unit)
+    else:
+        return plain
+    return current().shortcut(safe, plain)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
+from trainops.base.dtypes import FLOAT64
 from trainops.compiler.graph import layout
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.contraction import matmul, reduce, reduce_sum
-from trainops.compiler.graph.elementwise import cast
+from trainops.compiler.graph.elementwise import cast, known_values
 from trainops.compiler.graph.nodes import Node, Tensor
 from trainops.compiler.graph.rows import flatten, segment_sum, sparse_rows, take
-from trainops.compiler.scalar.algebra import equal, exp, log, rsqrt, sign, where
+from trainops.compiler.scalar.algebra import equal, exp, log, maximum, nan_to_zero, rsqrt, sign, where
 from trainops.errors import InputError
 
 # For each operand: its gradient, from the result's gradient g, the result z and the operands.
@@ -47,11 +50,33 @@ _PARTIALS: dict[str, tuple[Callable[..., Tensor] | None, ...]] = {
         lambda g, z, x, y: g * y * x ** where(equal(y, 0), 1, y - 1),
         lambda g, z, x, y: g * z * log(where(x > 0, x, 1)),
     ),
-    "atan2": (lambda g, z, y, x: g * x / (x * x + y * y), lambda g, z, y, x: -g * y / (x * x + y * y)),
+    "atan2": (lambda g, z, y, x: g * _over_squares(x, y), lambda g, z, y, x: -g * _over_squares(y, x)),
     "max": (lambda g, z, x, y: where(x >= y, g, 0), lambda g, z, x, y: where(x >= y, 0, g)),
     "min": (lambda g, z, x, y: where(x <= y, g, 0), lambda g, z, x, y: where(x <= y, 0, g)),
     "where": (None, lambda g, z, c, x, y: where(c, g, 0), lambda g, z, c, x, y: where(c, 0, g)),
 }
+_PASSING_ON = frozenset({"cast", "neg", "add", "sub", "max", "min", "where"})
+
+
+def _over_squares(a: Tensor, b: Tensor) -> Tensor:
+    """a / (a * a + b * b), and 0 at the origin. Neither is squared, for that could overflow."""
+    size = maximum(abs(a), abs(b))
+    a, b = a / size, b / size
+    return where(equal(size, 0), 0, a / (a * a + b * b) / size)
+
+
+def zero_with(g: Tensor, part: Tensor) -> Tensor:
+    """`part`, which is `g` times a slope: zero wherever `g` is, even if that slope is infinite or NaN."""
+    if (values := known_values(g)) is not None and values.all():
+        return part
+    return nan_to_zero(part, equal(g, 0))
+
+
+def _has_finite_slope(node: Node, op: str, position: int) -> bool:
+    if (op, position) not in (("mul", 0), ("mul", 1), ("div", 0)):
+        return op in _PASSING_ON
+    other = known_values(node.inputs[1 - position])
+    return other is not None and bool(np.isfinite(other if op == "mul" else 1 / other).all())
 
 
 def backward(node: Node, position: int, g: Tensor) -> Tensor | None:
@@ -64,7 +89,10 @@ def backward(node: Node, position: int, g: Tensor) -> Tensor | None:
         case p.Map(op):
             partial = _PARTIALS[op][position]
             g = g * 1 if sparse_rows(g) else g  # Only a table that is gathered as it stands is sparse.
-            return None if partial is None else unbroadcast(partial(g, z, *node.inputs), x)
+            if partial is None:
+                return None
+            part = partial(g, z, *node.inputs)
+            return unbroadcast(part if _has_finite_slope(node, op, position) else zero_with(g, part), x)
         case p.Reshape():
             return layout.reshape(g, x.shape)
         case p.Reduce(kind, axes):
@@ -103,17 +131,28 @@ def _through_reduction(kind: str, axes: tuple[int, ...], g: Tensor, z: Tensor, x
     if kind == "add":
         return layout.broadcast(g, x.shape)
     if kind == "mul":
-        # z / x would fail at a zero, where the gradient is the product of the others.
-        zero = equal(x, 0)
-        nonzero = where(zero, 1, x)
-        other_zeros = reduce_sum(zero, axes, keep=True) - zero
-        # One other zero is kept as a factor, so that second derivatives see it.
-        zeros = where(zero, x, 0)
-        lone = reduce_sum(zeros, axes, keep=True) - zeros
-        factor = where(other_zeros > 1, 0, where(other_zeros > 0, lone, 1))
-        return g * factor * reduce("mul", nonzero, axes, keep=True) / nonzero
-    chosen = equal(x, z)
-    return where(chosen, g / reduce_sum(chosen, axes, keep=True), 0)
+        return zero_with(g, g * cast(_product_of_others(cast(x, FLOAT64), axes), x.dtype, weak=x.weak))
+    return share_of_extreme(g, equal(x, z), reduce_sum(equal(x, z), axes, keep=True))
+
+
+def share_of_extreme(g: Tensor, chosen: Tensor, ties: Tensor) -> Tensor:
+    """Ties share a gradient. Only a NaN result equals none of its inputs, and it gives NaN to all."""
+    share = g / ties
+    return where(chosen, share, where(equal(ties, 0), zero_with(g, share * 0), 0))
+
+
+def _product_of_others(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """The whole product over `x` would fail at a zero or an infinity, so those are set apart."""
+    zero, infinite = equal(x, 0), equal(abs(x), math.inf)
+    regular = where(zero, 1, where(infinite, sign(x), x))
+
+    def of_others(values: Tensor) -> Tensor:
+        return reduce_sum(values, axes, keep=True) - values
+
+    # One other zero is kept as a factor, so that second derivatives see it.
+    factor = where(of_others(zero) > 1, 0, where(of_others(zero) > 0, of_others(where(zero, x, 0)), 1))
+    factor = factor * where(of_others(infinite) > 0, math.inf, 1)
+    return factor * reduce("mul", regular, axes, keep=True) / regular
 
 
 def _through_view(view: p.View, g: Tensor, x: Tensor) -> Tensor:

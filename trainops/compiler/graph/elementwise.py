@@ -10,6 +10,7 @@ from trainops.base.dtypes import (
     FLOAT64,
     INT32,
     INT64,
+    UINT64,
     Array,
     DType,
     exact_integers,
@@ -20,6 +21,7 @@ from trainops.base.dtypes import (
 )
 from trainops.compiler.graph import layout
 from trainops.compiler.graph import primitives as p
+from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.nodes import Tensor
 from trainops.compiler.scalar.algebra import COMPARISONS, where
@@ -100,7 +102,22 @@ def _fits(x: Tensor, dtype: DType) -> bool:
 def promote(*operands: Tensor | float, inexact: bool = False) -> list[Tensor]:
     tensors = [as_tensor(x) for x in operands]
     dtype, weak = common_type(tensors, inexact=inexact)
-    return [cast(x, dtype, weak=weak) for x in tensors]
+    return [_converted(x, dtype, weak) for x in tensors]
+
+
+def _converted(x: Tensor, dtype: DType, weak: bool) -> Tensor:
+    graph, result = current(), cast(x, dtype, weak=weak)
+    if x.dtype == UINT64 and dtype == INT64:
+        return graph.alias(result, *require(result >= 0, _too_large_for_int64))
+    if x.dtype == dtype or not is_float(dtype) or x.value is None or result.value is None:
+        return result
+    if (lost := x.value[np.isinf(result.value) & np.isfinite(x.value)]).size:
+        graph.warn(f"{dtype.name} cannot hold {lost.flat[0]:g}, which becomes an infinity")
+    return result
+
+
+def _too_large_for_int64() -> str:
+    return "a uint64 of 2**63 or more meets a signed integer: convert one with Cast"
 
 
 def as_float(x: Tensor) -> Tensor:

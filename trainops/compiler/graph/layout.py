@@ -9,7 +9,7 @@ from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.nodes import Dim, Extent, Shape, Tensor, bound, bounds, show
-from trainops.compiler.scalar.algebra import equal
+from trainops.compiler.scalar.algebra import equal, minimum
 from trainops.errors import InputError
 
 
@@ -186,10 +186,22 @@ def align(*tensors: Tensor) -> tuple[Shape, list[Tensor]]:
     shape = broadcast_shape(shapes)
 
     def agreed(x: Tensor) -> Tensor:
-        wanted = zip(x.shape, shape[len(shape) - x.rank :], strict=True)
+        wanted = list(zip(x.shape, shape[len(shape) - x.rank :], strict=True))
+        for axis, (own, dim) in enumerate(wanted):
+            if isinstance(own, Extent) and own.stretches and not (isinstance(dim, Extent) and dim.stretches):
+                x = _stretched(x, axis, dim)
         return conform(x, [1 if own == 1 else dim for own, dim in wanted], "an operand")
 
     return shape, [agreed(x) for x in tensors]
+
+
+def _stretched(x: Tensor, axis: int, dim: Dim) -> Tensor:
+    """`x` with an axis of length `dim`, which in each step must have that length already, or 1."""
+    own, wanted = length_tensor(x.shape[axis]), length_tensor(dim)
+    fits = equal(own, wanted) | equal(own, 1)
+    check = require(fits, lambda a, b: f"an operand has a length of {a}, not {b} or 1", own, wanted)
+    rows, places = move_axis(x, axis, 0), current().alias(minimum(iota(dim), own - 1), *check)
+    return move_axis(current().emit(p.Gather(), [rows, places], _like(x, [dim, *rows.shape[1:]])), 0, axis)
 
 
 def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:

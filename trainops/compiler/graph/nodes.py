@@ -14,10 +14,14 @@ from trainops.compiler.scalar.algebra import Algebraic
 
 @dataclass(eq=False)
 class Extent:
-    """The length of an axis that depends on the data: memory is set aside for `bound`."""
+    """The length of an axis that depends on the data: memory is set aside for `bound`.
+
+    One that `stretches` broadcasts in the steps where it is 1, at the cost of a gather.
+    """
 
     bound: int
     count: "Tensor"
+    stretches: bool = False
 
 
 Dim: TypeAlias = int | Extent

@@ -9,10 +9,12 @@ from trainops.compiler.graph import layout
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.elementwise import scalar
 from trainops.compiler.graph.nodes import Shape, Tensor
-from trainops.compiler.scalar.algebra import log, sqrt, where
+from trainops.compiler.scalar.algebra import log, remainder, sqrt, where
 from trainops.errors import InputError
 
 _TRUNCATION_TRIES = 8  # All eight fall outside two standard deviations once in 5e10 draws.
+# Up to here, the remainders of 63 random bits are equally likely to a part in a thousand or better.
+_EVEN_REMAINDERS = 1 << 53
 
 
 def _mix64(x: Tensor) -> Tensor:
@@ -53,6 +55,18 @@ class Stream:
         if bits < 32:
             return (self._bits(shape) >> 32 - bits).cast(INT32)
         return self.integers(shape, bits - 32).cast(INT64) * (1 << 32) + self._bits(shape).cast(INT64)
+
+    def below(self, shape: Shape, count: Tensor) -> Tensor:
+        """Uniform in 0..count-1, for a uint64 scalar."""
+        small = remainder(self.integers(shape, 63).cast(UINT64), count)
+        if count.value is not None and count.value <= _EVEN_REMAINDERS:
+            return small
+        # The whole part of `count` times a fraction of 96 bits, by long multiplication.
+        carry, halves = scalar(0, UINT64), (count & 0xFFFFFFFF, count >> 32)
+        for _ in range(3):
+            digit = self._bits(shape).cast(UINT64)
+            carry = ((digit * halves[0] + (carry & 0xFFFFFFFF)) >> 32) + digit * halves[1] + (carry >> 32)
+        return where(count <= _EVEN_REMAINDERS, small, carry)
 
     def uniform(self, shape: Shape, dtype: DType) -> Tensor:
         """Uniform in [0, 1)."""

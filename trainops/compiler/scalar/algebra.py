@@ -153,5 +153,10 @@ def is_nan(x: X) -> X:
     return not_equal(x, x)
 
 
+def nan_to_zero(x: X, condition: X) -> X:
+    """Where `condition` holds, 0 in place of NaN. Other values stay, and so do their derivatives."""
+    return where(condition & is_nan(x), 0, x)
+
+
 def is_finite(x: X) -> X:
     return x.apply("abs", x) < math.inf

@@ -16,6 +16,9 @@ def _divide(x: Array, y: Array) -> Array:
 
 def _power(x: Array, y: Array) -> Array:
     power: Array = np.power(x, np.maximum(y, 0) if is_integer(x.dtype) else y)
+    if x.dtype.kind == "f" and (is_root := y == 0.5).any():
+        # NumPy may take a square root instead, which differs at -inf and -0.
+        return np.where(is_root, np.where(x == -np.inf, np.inf, np.abs(power)), power)
     return power
 
 

@@ -154,7 +154,7 @@ def _labelled_outputs(flow: Flow, served: Mapping[str, Ref]) -> dict[str, Ref]:
 
 def _draft(graph: Graph, sections: Sections, contents: Contents) -> Draft:
     trainable = set(graph.collections.get("trainable_variables", ()))
-    draft = Draft(ops=sections.ops, outputs=sections.outputs)
+    draft = Draft(settings={"semantics": "tensorflow"}, ops=sections.ops, outputs=sections.outputs)
     for name, node in sections.variables.items():
         comment = f"{'constant ' * (node.op == 'Const')}{contents.entries[node.name]}"
         draft.variables[name] = Variable(node.name, node.name in trainable, comment)

@@ -62,7 +62,8 @@ def plain(value: Array) -> Any:
     if value.dtype.kind != "f":
         return exact
     short = float(str(value[()]))
-    return short if value.dtype.type(short) == value else exact
+    # A subnormal factor is not rounded to the type that it meets.
+    return short if value.dtype.type(short) == value and abs(exact) >= np.finfo(value.dtype).tiny else exact
 
 
 def spelled(value: Any) -> str:

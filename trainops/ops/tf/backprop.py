@@ -6,7 +6,7 @@ from trainops.compiler.graph import layout
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.contraction import reduce_sum
-from trainops.compiler.graph.derivatives import backward
+from trainops.compiler.graph.derivatives import backward, zero_with
 from trainops.compiler.graph.elementwise import as_float, full_like, meet, promote, scalar
 from trainops.compiler.graph.gradient import gradient, with_gradient
 from trainops.compiler.graph.nodes import Dim, Extent, Node, Tensor
@@ -63,11 +63,11 @@ def _rule_of(scalar_op: str) -> Callable[[Tensor, Tensor], Tensor]:
 
 for _forward in (layers.Relu, layers.Relu6, layers.Softplus, layers.Softsign):
     _from_input(_forward)
-_from_result("TanhGrad", _rule_of("tanh"))
+_from_result("TanhGrad", lambda y, dy: dy * (1 - y * y))
 _from_result("SqrtGrad", _rule_of("sqrt"))
 _from_result("RsqrtGrad", _rule_of("rsqrt"))
 _from_result("SigmoidGrad", lambda y, dy: dy * y * (1 - y))
-_from_result("ReciprocalGrad InvGrad", lambda y, dy: -dy * y * y)
+_from_result("ReciprocalGrad InvGrad", lambda y, dy: zero_with(dy, -dy * y * y))
 
 
 @op("backprops")

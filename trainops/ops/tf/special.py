@@ -9,11 +9,14 @@ import numpy as np
 from trainops.base.dtypes import FLOAT64, Array, DType
 from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.builder import Type
+from trainops.compiler.graph.derivatives import zero_with
 from trainops.compiler.graph.elementwise import as_float, elementwise, promote, widened
 from trainops.compiler.graph.gradient import with_gradient
+from trainops.compiler.graph.integers import exactly
 from trainops.compiler.graph.nodes import Tensor
 from trainops.compiler.scalar.algebra import equal, exp, log, log1p, sign, sqrt, where
 from trainops.errors import InputError
+from trainops.ops.arithmetic import zero_at
 from trainops.ops.reductions import Cumsum
 from trainops.ops.registry import op
 
@@ -32,11 +35,26 @@ def _running_product(x: Array, axis: int, exclusive: bool, reverse: bool) -> lis
 
 @op("out")
 def Cumprod(x: Tensor, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    """Running products along an axis. Its gradient is NaN at a zero."""
-    x = widened(x)
+    """Running products along an axis."""
     settings = (layout.axis_of(axis, x.rank), exclusive, reverse)
-    (y,) = routines.call(_running_product, [x], Type(x.dtype, x.shape, x.weak), settings=settings)
-    return with_gradient(y, [x], lambda g: [Cumsum(y * g, axis, exclusive, not reverse) / x])
+
+    def running(x: Tensor) -> Tensor:
+        return routines.call(_running_product, [x], Type(x.dtype, x.shape, x.weak), settings=settings)[0]
+
+    def onwards(g: Tensor, products: Tensor) -> Tensor:
+        return Cumsum(zero_with(g, g * products), axis, exclusive, not reverse)
+
+    def backward(g: Tensor) -> list[Tensor]:
+        # A zero cannot be divided out, so the first is left out instead. It hides any later one.
+        zero = equal(x, 0)
+        first = zero & equal(Cumsum(zero, axis, False, reverse), 1)
+        without = Cumprod(where(first, 1, x), axis, exclusive, reverse)
+        sums = where(first, onwards(g, without), onwards(g, y))
+        return [zero_with(sums, sums / where(zero, 1, x))]
+
+    x = widened(x)
+    y = with_gradient(exactly(running, x, span=lambda each: each.multiplied(x.shape[axis])), [x], backward)
+    return y
 
 
 @op("y")
@@ -51,21 +69,21 @@ def Erfc(x: Tensor) -> Tensor:
         fraction = wide + (n / 2) / fraction
     bell = exp(-wide * wide) / math.sqrt(math.pi)
     y = where(wide < start, 1 - elementwise("erf", wide), bell / fraction).cast(x.dtype)
-    return with_gradient(y, [x], lambda g: [g * (-2 * bell).cast(x.dtype)])
+    return with_gradient(y, [x], lambda g: [zero_with(g, g * (-2 * bell).cast(x.dtype))])
 
 
 @op("z")
 def Xdivy(x: Tensor, y: Tensor) -> Tensor:
     """x / y, or 0 where x is 0."""
     x, y = promote(x, y, inexact=True)
-    return x / where(equal(x, 0) & ~(abs(y) > 0), 1, y)
+    return zero_at(x, x / y)
 
 
 @op("z")
 def Xlog1py(x: Tensor, y: Tensor) -> Tensor:
     """x * log(1 + y), or 0 where x is 0."""
     x, y = promote(x, y, inexact=True)
-    return x * log1p(where(equal(x, 0) & ~(y > -1), 0, y))
+    return zero_at(x, x * log1p(y))
 
 
 def _in_float64(x: Tensor) -> tuple[Tensor, DType]:
@@ -140,7 +158,7 @@ def Lgamma(x: Tensor) -> Tensor:
     y = y - log(functools.reduce(operator.mul, steps))
     reflected = log(math.pi / elementwise("sin", math.pi * abs(_from_nearest_whole(x)))) - y
     y = where(equal(x, 1) | equal(x, 2), 0, where(x > 0, y, where(equal(x, -math.inf), math.inf, reflected)))
-    return with_gradient(y, [x], lambda g: [g * Digamma(x)]).cast(dtype)
+    return with_gradient(y, [x], lambda g: [zero_with(g, g * Digamma(x))]).cast(dtype)
 
 
 @op("y")
