@@ -16,6 +16,8 @@ BUILT_IN = {
     "Dropout",
     "LayerNorm",
     "Gelu",
+    "CastLike",
+    "KeyMatches",
     *["AUC", "AveragePrecision", "ConfusionMatrix", "F1", "R2"],
     *[
         "Zeros",
