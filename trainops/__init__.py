@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from trainops.interop.tensorflow import import_tf
     from trainops.job.training import train
     from trainops.records import plot_records
+    from trainops.session.evaluation import evaluate
     from trainops.session.learn import infer, run_feeds, run_n
-    from trainops.session.queries import check, evaluate
+    from trainops.session.queries import check
     from trainops.session.run import Run
     from trainops.spec import Spec, load_spec
     from trainops.toolbox import average_checkpoints, convert_checkpoint, diff_checkpoints, inspect_checkpoint
@@ -31,7 +32,8 @@ _HOMES = {
     "records": "plot_records",
     "help": "describe_ops spec_schema",
     "job.training": "train",
-    "session.queries": "check evaluate",
+    "session.evaluation": "evaluate",
+    "session.queries": "check",
     "session.run": "Run",
     "spec": "Spec load_spec",
     "interop.importing": "import_model",

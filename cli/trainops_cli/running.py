@@ -80,9 +80,7 @@ _spec_options = _options(
     ),
 )
 _engine_options = _options(
-    click.option(
-        "--out", type=_PATH, metavar="FILE", help="Write to a .jsonl, .csv or .h5 file instead of stdout."
-    ),
+    click.option("--format", type=click.Choice(["csv", "jsonl"]), help="The format of what goes to stdout."),
     click.option("--engine", type=_ENGINES, default="native", show_default=True, help="What runs the ops."),
     click.option(
         "--threads",
@@ -122,11 +120,13 @@ def _signals_held_back() -> Iterator[None]:
 @click.option("-n", type=int, metavar="N", help="Run N more steps.  [default: 1]")
 @click.option("--epochs", type=int, metavar="E", help="Run E more epochs.")
 @click.option("--until", type=int, metavar="STEP", help="Run until this step, however many runs it takes.")
+@click.option("--until-epoch", type=int, metavar="E", help="Run until E epochs are done in all.")
 @_spec_options
 @_start_options
 @click.option("--save", type=_PATH, metavar="FILE", help="Save a checkpoint at the end.")
+@click.option("--save-best", type=_PATH, metavar="FILE", help="Keep the state that validated best in FILE.")
 @click.option(
-    "--save-only", multiple=True, metavar="GLOB", help="Put just these keys in that file. Repeatable."
+    "--save-only", multiple=True, metavar="GLOB", help="Put just these keys in those files. Repeatable."
 )
 @click.option(
     "--checkpoint-dir", type=_PATH, metavar="DIR", help="Resume from DIR, and save to it as the run goes."
@@ -144,6 +144,9 @@ def _signals_held_back() -> Iterator[None]:
 )
 @click.option("--distributed", is_flag=True, help="Under mpiexec or srun, share each batch among the ranks.")
 @click.option("--profile", is_flag=True, help="Show where a step's time goes, by entry.")
+@click.option(
+    "--out", type=_PATH, metavar="FILE", help="Write to a .jsonl, .csv or .h5 file instead of stdout."
+)
 @_engine_options
 @click.pass_context
 def run_n(context: click.Context, /, **options: Any) -> None:
@@ -159,7 +162,7 @@ def run_n(context: click.Context, /, **options: Any) -> None:
     if options.pop("quiet"):
         be_quiet()
     load = _loader(options)
-    shares_terminal = options["out"] is None and sys.stdout is not None and sys.stdout.isatty()
+    shares_terminal = options["out"] in (None, "-") and sys.stdout is not None and sys.stdout.isatty()
     with _signals_held_back(), progress_bar(shares_terminal=shares_terminal) as progress:
         from trainops.session.team import ReportedByLead
 
@@ -185,17 +188,28 @@ def _print_profile(outcome: Outcome) -> None:
 
 @click.command()
 @_spec_options
+@click.option(
+    "--out",
+    type=_PATH,
+    metavar="FILE",
+    help="Write to a .jsonl, .csv, .h5, .npy or .parquet file, or rows to -.",
+)
 @_engine_options
 def infer(**options: Any) -> None:
     """Compute the outputs for all the data, changing no state.
 
+    SPEC may be a checkpoint, whose stored spec is then used. With --data -, the table is read from stdin.
+
     \b
-    Example:
-      trainops infer model.yaml --restore model.h5 --data test.csv --fetch logits --out logits.csv
+    Examples:
+      trainops infer model.h5 --data test.csv --fetch logits --out logits.csv
+      cat test.csv | trainops infer model.h5 --data - --fetch logits --out - --format csv
     """
     if options.pop("quiet"):
         be_quiet()
-    result = trainops.evaluate(_loader(options)(), **options)
+    if options["format"] and options["out"] is None:
+        options["out"] = "-"
+    result = trainops.evaluate(**options)
     if options["out"] is None:
         result.write()
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.distributed.models import MODELS, write_models
 from tests.distributed.support import needs_mpi, run_on_ranks
-from tests.job.support import COUNTER, records, run_n, same_bytes, saved_steps, tensors, write_spec
+from tests.job.support import COUNTER, records, run_n, same_bytes, saved_steps, step_of, tensors, write_spec
 
 pytestmark = needs_mpi
 
@@ -29,6 +29,16 @@ batch: {feeds: [x], size: 4}
 ops: {add: "AssignAddVariableOp(w, Sum(x, 0))"}
 outputs: {w: w, rows: x * 2}
 """
+# The means of `x` are 2, 5 and 7 in the steps of an epoch, and `total` is nearest to 30 after the second.
+WATCHED = """
+variables: {total: 0.0}
+feeds: {x: [1, 2, 3, 4, 5, 6, 7.0]}
+batch: {feeds: [x], size: 3}
+ops: {add: "AssignAdd(total, Mean(x))", miss: Abs(total - 30)}
+outputs: {x: {mean: Mean(x)}}
+validate: {every: epoch, outputs: [miss], minimize: miss, patience: 2}
+"""
+EARLY = "watched.yaml --every 9 --checkpoint-dir early --save-best best.h5 --until-epoch"
 HARMLESS = "lookup.yaml -n 5 --set ops.add=AssignAddVariableOp(total,Sum(x))"
 
 COMMANDS = {
@@ -37,6 +47,9 @@ COMMANDS = {
     "first part": "dense.yaml -n 4 --checkpoint-dir parts --fetch logits",
     "second part": "dense.yaml --until 7 --checkpoint-dir parts --save-every 2 --every 3",
     "from one process": "dense.yaml --until 7 --restore one.h5 --save continued.h5",
+    "three epochs": f"{EARLY} 3",
+    "early stop": f"{EARLY} 9",
+    "after the stop": f"{EARLY} 9",
     "half": "half.yaml",
     "no batch": "counter.yaml -n 2",
     "bad index": "lookup.yaml -n 5 --checkpoint-dir failed --out failed.h5",
@@ -59,7 +72,12 @@ def launches(tmp_path_factory):
     for count, names in ((2, MODELS), (3, COMMANDS)):
         with chdir(folder := tmp_path_factory.mktemp("ranks")):
             write_models()
-            for name, text in (("lookup", LOOKUP), ("half", HALF), ("counter", COUNTER)):
+            for name, text in (
+                ("lookup", LOOKUP),
+                ("half", HALF),
+                ("counter", COUNTER),
+                ("watched", WATCHED),
+            ):
                 write_spec(f"{name}.yaml", text)
             run_n("dense.yaml -n 2 --save one.h5")
         found[count] = folder, run_on_ranks(count, {name: COMMANDS[name] for name in names}, folder)
@@ -161,3 +179,10 @@ def test_a_failure_before_step_1_ends_all(ranks, command, message):
     found, stderr = ranks(command, status=2)
     assert message in stderr
     assert found == []
+
+
+def test_all_stop_when_patience_ends(ranks):
+    found = [record for name in ("three epochs", "early stop", "after the stop") for record in ranks(name)[0]]
+    assert [(x["step"], x["val_miss"]) for x in found] == [(3, 16), (6, 2), (9, 12), (12, 26)]
+    assert [x["x"] for x in found] == pytest.approx([14 / 3] * 4)
+    assert (saved_steps("early"), step_of("best.h5")) == ([9, 12], 6)

@@ -10,7 +10,7 @@ from trainops.checkpoint.base import Checkpoint
 from trainops.checkpoint.directory import open_checkpoint
 
 # Notes on where a run stands, which mean nothing beside another file's step.
-_OF_THE_STEP = ("position", "held_record")
+_OF_THE_STEP = ("position", "held_record", "means", "watch")
 
 
 def open_restored(restore: Paths) -> AbstractContextManager[Checkpoint | None]:

@@ -35,7 +35,7 @@ _SECTIONS = {
     "batch": "Cuts some feeds together along their first axis, a batch to a step.",
     "ops": "The step, run from top to bottom.",
     "outputs": "What each record holds: a list of names, or a mapping to expressions.",
-    "validate": "Infers on other data every so many steps, and records the results as val_NAME.",
+    "validate": "Infers on other data at intervals, and records the results as val_NAME.",
     "seed": "Decides every random draw and shuffle. The default is 0.",
     "dtype": "The float type of variables and file feeds that state none. The default is float32.",
     "semantics": "With tensorflow, integers wrap round as TensorFlow's do. The default is exact.",
@@ -108,8 +108,10 @@ def spec_schema() -> dict[str, Any]:
     settings: dict[str, Schema] = {
         **dict.fromkeys(("file", "key", "column", "separator", "decimal"), _TEXT),
         **dict.fromkeys(("columns", "exclude", "vocabulary", "feeds"), _TEXTS),
-        **dict.fromkeys(("buckets", "size", "every"), _COUNT),
+        **dict.fromkeys(("buckets", "size", "patience"), _COUNT),
         **dict.fromkeys(("header", "shuffle", "drop_remainder"), _FLAG),
+        **dict.fromkeys(("minimize", "maximize"), _TEXT),
+        "every": {"anyOf": [_COUNT, {"const": "epoch"}]},
         "skip": {**_WHOLE, "minimum": 0},
         "value": _EXPRESSION,
         "dtype": _DTYPE,
@@ -117,7 +119,9 @@ def spec_schema() -> dict[str, Any]:
         "format": {"enum": list(FORMATS)},
     }
     feeds = _named(_or_short(_record(FEED_KEYS, settings)))
-    outputs = {"anyOf": [_TEXTS, _named(_ENTRY)]}
+    mean = _record(("mean", "when"), {"mean": _EXPRESSION, "when": _EXPRESSION}, ("mean",))
+    listed = {"type": "array", "items": {"anyOf": [_TEXT, mean]}}
+    outputs = {"anyOf": [_TEXT, listed, _named({"anyOf": [mean, _ENTRY]})]}
     sections = {
         "include": _TEXTS,
         "define": _named(_or_short(function)),

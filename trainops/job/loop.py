@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from trainops.base.signals import Signals
 from trainops.errors import RunError, TrainopsError, log
 from trainops.job.schedule import Cadence
@@ -28,13 +30,17 @@ class Progress(NamedTuple):
 
 @dataclass
 class Outcome:
-    """The job ran `steps` steps in `seconds`, and reached `step`. `signal` is the one that stopped it."""
+    """The job ran `steps` steps in `seconds`, and reached `step`. `signal` is the one that stopped it.
+
+    It `stopped_early` if the `patience` of `validate` ran out.
+    """
 
     step: int = 0
     steps: int = 0
     seconds: float = 0
     signal: int | None = None
     profile: dict[str, float] = field(default_factory=dict)
+    stopped_early: bool = False
 
     @property
     def exit_status(self) -> int:
@@ -61,6 +67,8 @@ class JobLoop:
 
     def run(self, last: int, every: int) -> Outcome:
         session, started = self._session, time.perf_counter()
+        if self._targets.best:
+            self._targets.best.start()
         stop = self._step_until(last, every)
         seconds, step = time.perf_counter() - started, session.store.step
         if session.validator and session.is_validating and not self._targets.directory:
@@ -79,7 +87,17 @@ class JobLoop:
             raise self._unrecorded
         if stop:
             log.warning("stopped by %s after step %d", signal.Signals(stop).name, step)
-        return Outcome(step, step - self._first, seconds, stop or None)
+        stopped_early = not stop and step < last
+        if step > self._first:
+            self._report_scores(stopped_early)
+        return Outcome(step, step - self._first, seconds, stop or None, stopped_early=stopped_early)
+
+    def _report_scores(self, stopped_early: bool) -> None:
+        board, best = self._session.scoreboard, self._targets.best
+        if board and stopped_early:
+            log.info("stopped early at step %d: %s", self._session.store.step, board.why_stopped())
+        if best and best.score:
+            log.info("%s holds the best state: %s", best.path, best.describe())
 
     def _step_until(self, last: int, every: int) -> int:
         """Returns the signal that stopped it, or 0."""
@@ -90,8 +108,10 @@ class JobLoop:
             if asked := signals.save:
                 signals.save = False
             own_stop = signals.stop or (signal.SIGPIPE if self._unrecorded else 0)
-            stop, anyone_asked, validating = session.team.highest(own_stop, asked, session.is_validating)
-            if store.step >= last and not validating:
+            stop, anyone_asked, validating, has_waited = session.team.highest(
+                own_stop, asked, session.is_validating, session.is_out_of_patience
+            )
+            if (store.step >= last or has_waited) and not validating:
                 return 0
             if stop:
                 return stop
@@ -102,7 +122,13 @@ class JobLoop:
             if validating and not session.is_validating:
                 continue  # The lead validates alone.
             pause_at, has_worked = self._cadence.next_step(store.step), True
-            self._record(session.advance(last, every=every, pause_at=pause_at), last)
+            block = session.advance(last, every=every, pause_at=pause_at, ends=True)
+            try:
+                # Before any other save, which would let a rerun skip the best step.
+                if self._targets.best and not session.error:
+                    self._targets.best.offer()
+            finally:
+                self._record(block, last)
             if session.error:
                 self._rescue()
                 session.report_tallies()
@@ -125,7 +151,7 @@ class JobLoop:
         if not self._progress or (writing and not self._streams):
             return
         for name, column in block.columns.items():
-            if not (value := column.values[-1]).shape and value.dtype.kind != "c":
+            if not (value := np.asarray(column.values[-1])).shape and value.dtype.kind not in "cOU":
                 self._scalars[name] = float(value)
         done = self._session.store.step - self._first
         self._progress(Progress(done, last - self._first, self._scalars, writing))

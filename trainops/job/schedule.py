@@ -6,31 +6,52 @@ from dataclasses import dataclass
 
 from trainops.base.arguments import LAST_STEP, check_count
 from trainops.errors import InputError
+from trainops.session.order import Order
+from trainops.spec.model import Spec
 
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 
 
 @dataclass
 class Goal:
-    """`n` more steps, `epochs` more epochs, or steps `until` a total. With none of them, one step."""
+    """`n` more steps, `epochs` more epochs, or a total of either. With none of them, one step."""
 
     n: int | None
     epochs: int | None
     until: int | None
+    until_epoch: int | None
 
     def __post_init__(self) -> None:
-        flags = {"-n": self.n, "--epochs": self.epochs, "--until": self.until}
+        flags = {
+            "-n": self.n,
+            "--epochs": self.epochs,
+            "--until": self.until,
+            "--until-epoch": self.until_epoch,
+        }
         given = {flag: count for flag, count in flags.items() if count is not None}
         if len(given) > 1:
             raise InputError(f"give only one of {' and '.join(given)}")
         for flag, count in given.items():
             check_count(flag, count, 0)
 
-    def last_step(self, first: int, steps_per_epoch: int) -> int:
+    @property
+    def is_total(self) -> bool:
+        return self.until is not None or self.until_epoch is not None
+
+    def check(self, spec: Spec) -> None:
+        for flag, count in (("--epochs", self.epochs), ("--until-epoch", self.until_epoch)):
+            if count is not None and spec.batch is None:
+                raise InputError(f"{flag} needs a 'batch' in {spec.label}")
+
+    def last_step(self, first: int, order: Order | None) -> int:
+        """Epochs are counted from where the batches of this data began."""
+        began, per_epoch = (order.began, order.per_epoch) if order else (0, 0)
         if self.until is not None:
             return self.until
+        if self.until_epoch is not None:
+            return min(began + self.until_epoch * per_epoch, LAST_STEP)
         if self.epochs is not None:
-            return min(first + self.epochs * steps_per_epoch, LAST_STEP)
+            return min(first + self.epochs * per_epoch, LAST_STEP)
         return min(first + (1 if self.n is None else self.n), LAST_STEP)
 
 

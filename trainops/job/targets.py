@@ -11,6 +11,7 @@ from trainops.base.claim import claim_file
 from trainops.base.files import probe_writable
 from trainops.checkpoint import Checkpoint, CheckpointDirectory, open_checkpoint
 from trainops.errors import InputError, RunError
+from trainops.job.best import BestFile
 from trainops.records import Writer, open_records, open_tensorboard
 from trainops.session.destination import Destination
 from trainops.session.session import Session
@@ -29,6 +30,8 @@ class Places:
     out: Path | None = None
     tensorboard: Path | None = None
     save_only: str | Sequence[str] = ()
+    save_best: Path | None = None
+    format: str | None = None
 
 
 class Targets:
@@ -40,13 +43,14 @@ class Targets:
         self.directory: CheckpointDirectory | None = None
         self.resumed: Checkpoint | None = None
         self.writers: list[Writer] = []
+        self.best: BestFile | None = None
         self._start: _Moment | None = None
         self._in_directory: _Moment | None = None
         if places.checkpoint_dir:  # First, as the other files may be inside it.
             self.directory = resources.enter_context(CheckpointDirectory(places.checkpoint_dir, places.keep))
-        if self.file:
-            probe_writable(self.file)
-            resources.enter_context(claim_file(self.file))
+        for file in filter(None, (places.save, places.save_best)):
+            probe_writable(file)
+            resources.enter_context(claim_file(file))
         if self.directory and (newest := self.directory.newest()):
             self.resumed = resources.enter_context(newest)
 
@@ -55,6 +59,8 @@ class Targets:
         store, places, enter = session.store, self._places, self._resources.enter_context
         if self.file:
             self._destination = Destination(self.file, session, places.save_only, restore)
+        if places.save_best:
+            self.best = BestFile(Destination(places.save_best, session, places.save_only, restore), session)
         if self.directory:  # It holds all the state, whatever `save_only` says, as a rerun needs all of it.
             Destination(self.directory.file_of(store.step + 1), session, (), restore)
         self._start = _moment(session)
@@ -70,6 +76,7 @@ class Targets:
                 open_records(
                     places.out,
                     session.fields,
+                    format=places.format,
                     resume_after=after,
                     every=every if is_regular else None,
                     began=None if restore else 0,

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import astuple
 from pathlib import Path
 
 from trainops.base.arguments import PathLike, Paths, as_path, as_paths, check_count
@@ -14,6 +15,7 @@ from trainops.job.differences import report_differences
 from trainops.job.loop import JobLoop, Outcome, Progress
 from trainops.job.schedule import Cadence, Goal
 from trainops.job.targets import Places, Targets
+from trainops.records.formats import STDOUT
 from trainops.session.distributed import launch
 from trainops.session.overwrites import refuse_overwrites
 from trainops.session.session import NanPolicy, Session
@@ -29,15 +31,18 @@ def train(
     n: int | None = None,
     epochs: int | None = None,
     until: int | None = None,
+    until_epoch: int | None = None,
     restore: Paths = None,
     init_missing: bool = False,
     fresh_optimizer: bool = False,
     save: PathLike | None = None,
+    save_best: PathLike | None = None,
     save_only: str | Sequence[str] = (),
     checkpoint_dir: PathLike | None = None,
     save_every: int | str | None = None,
     keep: int | None = None,
     out: PathLike | None = None,
+    format: str | None = None,
     every: int = 1,
     tensorboard: PathLike | None = None,
     nan: NanPolicy = "stop",
@@ -54,7 +59,7 @@ def train(
     team = _join() if distributed else Team()
     try:
         with Signals() as signals, team, ExitStack() as resources:
-            goal, start = Goal(n, epochs, until), as_paths(restore, "--restore")
+            goal, start = Goal(n, epochs, until, until_epoch), as_paths(restore, "--restore")
             check_count("--every", every, 1)
             places = Places(
                 as_path(save, "--save"),
@@ -63,6 +68,8 @@ def train(
                 as_path(out, "--out"),
                 as_path(tensorboard, "--tensorboard"),
                 save_only,
+                as_path(save_best, "--save-best"),
+                format,
             )
             cadence = _cadence(places, save_every)
             if distributed and engine == "cuda":
@@ -70,8 +77,9 @@ def train(
             threads = team.threads(threads)
             with signals.abandonable():
                 spec = spec() if callable(spec) else spec
-                if epochs is not None and spec.batch is None:
-                    raise InputError(f"--epochs needs a 'batch' in {spec.label}")
+                goal.check(spec)
+                if save_best and not (spec.validation and spec.validation.watch):
+                    raise InputError(f"--save-best needs 'minimize' or 'maximize' in {spec.label}")
                 targets = _claim(spec, places if team.leads else Places(), start, resources, distributed)
                 checkpoint = _starting_point(spec, targets, start, resources) if team.leads else None
             # The lead's choice holds for all, since a directory's newest checkpoint can change.
@@ -86,7 +94,7 @@ def train(
                     init_missing=init_missing,
                     fresh_optimizer=fresh,
                     nan=nan,
-                    needs_rows=bool(epochs),
+                    needs_rows=bool(epochs or until_epoch),
                     team=team,
                 )
                 session.start(engine, threads)
@@ -94,11 +102,10 @@ def train(
                     session.resume_validation(targets.resumed)
                 if team.leads:
                     targets.open(session, start, every)
-            order, first = session.stepper.order, session.store.step
-            last = goal.last_step(first, order.per_epoch if order else 0)
-            _fall_in(session, [first, last, every, cadence.steps, nan, engine])
-            if until is not None and first >= last and not session.is_validating:
-                log.info("nothing to do: step %d is already reached", last)
+            _fall_in(session, [astuple(goal), session.store.step, every, cadence.steps, nan, engine])
+            last = goal.last_step(session.store.step, session.stepper.order)
+            if why := _why_done(session, last if goal.is_total else None):
+                log.info("nothing to do: %s", why)
                 if targets.file_is_current(session):
                     targets.file = None
             if profile:
@@ -113,6 +120,17 @@ def train(
         return Outcome(signal=stopped.number)
 
 
+def _why_done(session: Session, total: int | None) -> str | None:
+    step, board = session.store.step, session.scoreboard
+    if session.is_validating:
+        return None
+    if total is not None and step >= total:
+        return f"step {total} is already reached"
+    if board and board.is_out_of_patience:
+        return f"it stopped early at step {step}, with {board.why_stopped()}"
+    return None
+
+
 def _join() -> Team:
     from trainops.session.distributed.ranks import Ranks
 
@@ -122,7 +140,7 @@ def _join() -> Team:
 def _cadence(places: Places, save_every: int | str | None) -> Cadence:
     if places.keep is not None and not places.checkpoint_dir:
         raise InputError("--keep needs --checkpoint-dir")
-    if places.save_only and not places.save:
+    if places.save_only and not (places.save or places.save_best):
         raise InputError("--save-only needs --save: a checkpoint directory always holds all the state")
     if save_every is None:
         return Cadence(seconds=_DEFAULT_SAVE_SECONDS if places.checkpoint_dir else None)
@@ -132,11 +150,14 @@ def _cadence(places: Places, save_every: int | str | None) -> Cadence:
 
 
 def _claim(spec: Spec, places: Places, restore: list[Path], resources: ExitStack, shared: bool) -> Targets:
-    refuse_overwrites(spec, {"--save": places.save, "--out": places.out}, restore)
+    refuse_overwrites(
+        spec, {"--save": places.save, "--save-best": places.save_best, "--out": places.out}, restore
+    )
     if not shared:
         launch.warn_of_siblings()
     targets = Targets(places, resources)
-    launch.take_places([places.save, places.checkpoint_dir, places.out], shared=shared)
+    out = None if places.out == STDOUT else places.out
+    launch.take_places([places.save, places.save_best, places.checkpoint_dir, out], shared=shared)
     return targets
 
 

@@ -74,7 +74,7 @@ class Inference:
     def __init__(self, spec: Spec, outputs: Mapping[str, Entry], store: Store) -> None:
         needed = spec.closure(name for entry in outputs.values() for name in entry.uses)
         self._data = data = Data(spec, needed)
-        self._store = store
+        self._spec, self._outputs, self._store = spec, outputs, store
         request = Request(spec, data, store.checkpoint, needed, outputs, training=False)
         self._size = spec.batch.size if spec.batch else 0
         self._batches: list[_Passes] = []
@@ -90,7 +90,7 @@ class Inference:
             whole = TracedStep(request, data.rows, layout.iota)
         self.states = list(whole.graph.states.values())
         self.fields = [field_of(name, [x]) for name, x in whole.outputs.items()]
-        self.row_wise = self._row_wise(spec, outputs, whole)
+        self.row_wise = self._row_wise(whole)
         self._plan(self._batches[0] if self._batches else whole)
 
     def _plan(self, last: "_Passes | TracedStep") -> None:
@@ -109,18 +109,24 @@ class Inference:
         self._executable = Executable([*(effects for each in rounds for effects in each), last.graph.effects])
         self.scratch_bytes = self._executable.scratch_bytes + self._tapes.nbytes + state_bytes(self._gathered)
 
-    def _row_wise(self, spec: Spec, outputs: Mapping[str, Entry], whole: TracedStep) -> set[str]:
+    def _row_wise(self, whole: TracedStep) -> set[str]:
         """Outputs that have as many rows as the data, and are computed from it."""
         data = self._data
         names = data.batched or [name for name, x in data.feeds.items() if getattr(x.data, "ndim", 2)]
         found: dict[str, int] = {}
         for name, x in whole.outputs.items():
-            lengths = {
-                len(data.feeds[feed].data) for feed in spec.closure(outputs[name].uses) if feed in names
-            }
+            lengths = {len(data.feeds[feed].data) for feed in self._feeds_of(name) if feed in names}
             if x.shape and isinstance(x.shape[0], int) and x.shape[0] in lengths:
                 found[name] = x.shape[0]
         return {name for name, length in found.items() if length == max(found.values())}
+
+    def _feeds_of(self, output: str) -> list[str]:
+        return sorted(self._spec.closure(self._outputs[output].uses) & self._data.feeds.keys())
+
+    def digest(self, output: str) -> str:
+        """Tells whether the data behind an output has changed. Numbers written in the spec are not data."""
+        feeds = (self._data.feeds[name] for name in self._feeds_of(output))
+        return " ".join(x.digest() for x in feeds if not x.feed.plain)
 
     def bind(self, engine: str, threads: int | None) -> None:
         self._store.adopt(self.states, 0)

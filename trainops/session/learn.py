@@ -11,7 +11,7 @@ from trainops.base.arguments import Paths, check_count
 from trainops.base.dtypes import Array
 from trainops.checkpoint import open_restored
 from trainops.errors import InputError
-from trainops.session.queries import evaluate
+from trainops.session.evaluation import evaluate
 from trainops.session.run import unwrapped
 from trainops.session.session import Session
 from trainops.session.store import Store

@@ -31,7 +31,7 @@ class Order:
         self.sizes = [self.size, short] if short else [self.size]
         self.per_epoch = data.rows // self.size + bool(short)
         self.shuffled_rows = self.size * batch.shuffle
-        self.began = 0
+        self.began, self.is_continued = 0, False
         self._digests: dict[str, str] = {}
         self._epochs, self._batches = range(0), np.empty(0)
 
@@ -107,4 +107,4 @@ class Order:
             what = " and ".join(sorted(changed)) or "the step"
             log.warning("%s changed since the checkpoint was saved, so batches start at the first row", what)
         else:
-            self.began, self._digests = began, digests | self._digests
+            self.began, self._digests, self.is_continued = began, digests | self._digests, True

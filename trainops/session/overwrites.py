@@ -13,25 +13,25 @@ from trainops.base.hdf5 import open_hdf5
 from trainops.checkpoint.directory import is_step_file
 from trainops.checkpoint.hdf5_reader import is_own_checkpoint
 from trainops.errors import InputError
+from trainops.records.formats import STDOUT
 from trainops.spec.model import Spec
 
 
 def refuse_overwrites(spec: Spec, outputs: Mapping[str, Path | None], restore: Sequence[Path]) -> None:
-    """An output may not land on an input or on another output. Only `--save` may replace `--restore`."""
+    """An output may not land on an input or on another output. Only a save may replace `--restore`."""
     feeds = [*spec.feeds.values(), *(spec.validation.feeds.values() if spec.validation else ())]
     taken = [("the spec", spec.path), *((f"the data of feed '{feed.name}'", feed.file) for feed in feeds)]
+    restored = [("the checkpoint to restore", file) for file in restore]
     for flag, path in outputs.items():
-        rivals = (
-            taken
-            if flag == "--save"
-            else [*taken, *(("the checkpoint to restore", file) for file in restore)]
-        )
-        refuse_overwrite(flag, path, rivals)
-        if flag != "--save" and path and is_step_file(path):
+        if path is None or path == STDOUT:
+            continue
+        is_state = flag != "--out"
+        refuse_overwrite(flag, path, taken if is_state else [*taken, *restored])
+        if flag != "--save" and is_step_file(path):
             raise InputError(f"{flag} {path} has the name of a checkpoint in a checkpoint directory")
-        if flag != "--save" and path and is_own_checkpoint(path):
+        if not is_state and is_own_checkpoint(path):
             raise InputError(f"{flag} {path} would overwrite a checkpoint with records")
-        if flag != "--save" and path and (key := _foreign_contents(path, spec)):
+        if not is_state and (key := _foreign_contents(path, spec)):
             raise InputError(f"{flag} {path} would overwrite HDF5 that is not records: it holds '{key}'")
         taken.append((f"the file of {flag}", path))
 

@@ -1,76 +1,21 @@
-"""`infer` and `check`: the commands that run no training step."""
+"""`check`: a spec as it would run."""
 
 import math
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
-from trainops.base.arguments import PathLike, Paths, as_path, as_paths
-from trainops.base.dtypes import Array
-from trainops.base.files import probe_writable
+from trainops.base.arguments import Paths
 from trainops.base.memory import require_memory
 from trainops.checkpoint import open_restored
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.rows import SparseRows
 from trainops.compiler.graph.state import State
-from trainops.errors import InputError, log
 from trainops.ops.values import Outputs, Value
 from trainops.optim.accumulation import Accumulator
-from trainops.records import write_inference
-from trainops.records.formats import format_of, is_stream
-from trainops.session.inference import Inference
-from trainops.session.overwrites import refuse_overwrites
 from trainops.session.session import Session
-from trainops.session.store import Store, listing, state_bytes
+from trainops.session.store import state_bytes
 from trainops.spec.model import Spec
 from trainops.tracing.frames import Layer
-
-
-@dataclass
-class Evaluation:
-    """The outputs at the checkpoint's `step`. Those that are `row_wise` have a row for each of the data."""
-
-    step: int
-    values: dict[str, Array]
-    row_wise: set[str]
-
-    def write(self, path: PathLike | None = None) -> None:
-        """Write it as JSON Lines, CSV or HDF5; by default, to stdout."""
-        write_inference(
-            None if path is None else Path(path), self.values, step=self.step, row_wise=self.row_wise
-        )
-
-
-def evaluate(
-    spec: Spec,
-    *,
-    restore: Paths = None,
-    out: PathLike | None = None,
-    engine: str = "native",
-    threads: int | None = None,
-) -> Evaluation:
-    """Do what `trainops infer` does: the outputs for all the data, written to `out` if that is given."""
-    if not spec.outputs:
-        raise InputError(f"{spec.label} has no 'outputs'; name what to compute with --fetch")
-    restore, out = as_paths(restore, "--restore"), as_path(out, "--out")
-    if out is not None:
-        format_of(out)
-        refuse_overwrites(spec, {"--out": out}, restore)
-        if not is_stream(out):
-            probe_writable(out)
-    with open_restored(restore) as checkpoint:
-        store = Store(checkpoint, spec.seed)
-        inference = Inference(spec, spec.outputs, store)
-        inference.bind(engine, threads)
-    if not checkpoint and any(state.trainable for state in inference.states):
-        log.info("with no checkpoint to restore, the variables have their initial values")
-    values = inference.run()
-    if absent := [name for name in spec.outputs if name not in values]:
-        log.warning("these have no value under infer, and are left out: %s", listing(absent))
-    result = Evaluation(store.step, values, inference.row_wise & values.keys())
-    if out is not None:
-        result.write(out)
-    return result
 
 
 class Planned(NamedTuple):

@@ -49,6 +49,11 @@ class Run:
         """The number of the last step, counted across restores."""
         return self._session.store.step
 
+    @property
+    def stopped_early(self) -> bool:
+        """Whether the `patience` of `validate` has run out, after which `step` does nothing."""
+        return self._session.is_out_of_patience
+
     def step(self, n: int = 1, *, every: int = 1) -> list[dict[str, Any]]:
         """Run `n` more steps. Returns the last one's record, after those of each `every`-th step.
 
@@ -58,7 +63,7 @@ class Run:
         check_count("every", every, 1)
         session, records = self._session, list[dict[str, Any]]()
         last = self.steps_done + n
-        while self.steps_done < last or session.is_validating:
+        while (self.steps_done < last and not self.stopped_early) or session.is_validating:
             with interrupt_deferred():
                 block = session.advance(last, every=every)
             if session.error:

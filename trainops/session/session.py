@@ -1,27 +1,27 @@
 """A spec with its state: stepping, validating, and what a checkpoint of it holds."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection
 from typing import Any, Literal
 
 import numpy as np
 
+from trainops.base.arguments import LAST_STEP
 from trainops.base.dtypes import Array
 from trainops.checkpoint import Checkpoint
 from trainops.data.loaded import Data
 from trainops.errors import InputError, NonFiniteError, RunError, log
 from trainops.records import Block, Field
+from trainops.session import means, scoreboard, validation
 from trainops.session.nans import until_first_nan
 from trainops.session.stepper import TrainingSteps
 from trainops.session.store import Store, listing
+from trainops.session.stored import spec_notes
 from trainops.session.team import Team
-from trainops.session.validation import Validator
 from trainops.spec.model import Spec
 from trainops.tracing.step import Request
 
 _LISTED_WARNINGS = 20
-_HELD_RECORD = "held_record"
 
 NanPolicy = Literal["stop", "trace", "allow"]
 
@@ -60,6 +60,8 @@ class Session:
         if not only_fetched:
             roots += [name for name, entry in spec.ops.items() if entry.stateful or entry.owns_variables]
         needed = spec.closure(roots)
+        self._validation = plan = None if only_fetched else spec.validation
+        needs_rows |= bool(plan and plan.every is None)
         if needs_rows and spec.batch and not needed.intersection(spec.batch.feeds):
             needed.add(spec.batch.feeds[0])
         data = Data(spec, needed, changing)
@@ -68,39 +70,51 @@ class Session:
             Request(spec, data, checkpoint, needed, spec.outputs, True, everything, nan == "trace"), self.team
         )
         self.fields: list[Field] = list(self.stepper.tapes.fields)
-        self.validator: Validator | None = None
-        self._period = spec.validation.every if spec.validation and not only_fetched else None
-        if spec.validation and self._period and self.team.leads:
-            self.validator = Validator(spec, spec.validation, self.store, self.fields)
+        self.validator: validation.Validator | None = None
+        if plan and self.team.leads:
+            self.validator = validation.Validator(spec, plan, self.store, self.fields)
             self.fields += self.validator.fields
+        self.scoreboard = self.validator.scoreboard if self.validator else None
 
     def start(self, engine: str, threads: int | None) -> None:
         store, stepper = self.store, self.stepper
         stepper.bind(store, engine, threads)
         if self.validator:
             self.validator.inference.bind(engine, threads)
-        if stepper.order and store.checkpoint and self.team.leads:
-            stepper.order.resume(store.checkpoint.step, store.checkpoint.notes)
+        if store.checkpoint:
+            self._resume(store.checkpoint)
         self._first_step = store.step
         if not self._only_fetched and (unused := store.unused()):
             log.info("the spec does not use these, and saves will carry them along: %s", listing(unused))
         for warning in filter(None, (audit(store.arrays) for audit in stepper.steps[0].graph.audits)):
             log.warning("%s", warning)
 
-    def advance(self, last: int, *, every: int = 1, pause_at: int | None = None) -> Block:
-        """Work for a moment towards step `last`, but not past `pause_at`. Returns the finished records."""
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        order, board = self.stepper.order, self.scoreboard
+        if order and self.team.leads:
+            order.resume(checkpoint.step, checkpoint.notes)
+        if self.validator and board:
+            board.resume(checkpoint.notes, self.spec, same_data=not order or order.is_continued)
+            if board.is_awaited:
+                self._begin_validation({})
+
+    def advance(self, last: int, *, every: int = 1, pause_at: int | None = None, ends: bool = False) -> Block:
+        """Work for a moment towards step `last`, but not past `pause_at`. Returns the finished records.
+
+        `ends` says that the run ends at `last`, which some specs then validate.
+        """
         if self.error and not self.is_whole:
             raise RunError(f"this run cannot go on after its failure: {self.error}")
         if self.validator and self.is_validating:
             return self._until_nan(self._validate(self.validator))
         step = self.store.step
-        period = self._period or last + 1
-        end = min(last, pause_at or last, step - step % period + period)
+        due = self._next_validation(step)
+        if ends and self._validation and self._validation.closing:
+            due = min(due, last)
+        end = min(last, pause_at or last, due)
 
         def is_recorded(steps: Array) -> Array:
-            return np.asarray(
-                (steps % min(every, last + 1) == 0) | (steps % min(period, last + 1) == 0) | (steps == last)
-            )
+            return np.asarray((steps % min(every, last + 1) == 0) | (steps == min(due, last)))
 
         self.error, self.is_whole = RunError("a step was interrupted"), False
         block, failure = self.stepper.advance(end - step, is_recorded)
@@ -108,25 +122,50 @@ class Session:
         if failure:
             self._fail(failure.error, whole=failure.whole and not isinstance(failure.error, NonFiniteError))
         block = self._until_nan(block)
-        if self.validator and not self.error and self.store.step % period == 0:
-            self.stepper.program.download(self.store.arrays)
-            self.validator.begin(block.last())
-            return block.until(self.store.step - 1)
+        if self.validator and not self.error and self.store.step == due:
+            self._begin_validation(block.last())
+            return block.until(due - 1)
         return block
+
+    def _next_validation(self, step: int) -> int:
+        """The first step after this one that is validated in the regular way."""
+        if not self._validation:
+            return LAST_STEP + 1
+        began, period = 0, self._validation.every
+        if period is None:
+            assert self.stepper.order
+            began, period = self.stepper.order.began, self.stepper.order.per_epoch
+        return step + period - (step - began) % period
+
+    def _begin_validation(self, record: dict[str, Array]) -> None:
+        assert self.validator
+        self.stepper.program.download(self.store.arrays)
+        self.validator.begin(record, regular=self._next_validation(self.store.step - 1) == self.store.step)
 
     @property
     def is_validating(self) -> bool:
         """Whether the last step's record still waits for its validation."""
         return self.validator is not None and self.validator.held is not None
 
+    @property
+    def is_out_of_patience(self) -> bool:
+        return self.scoreboard is not None and self.scoreboard.is_out_of_patience
+
     def resume_validation(self, checkpoint: Checkpoint) -> None:
-        if self.validator and (note := checkpoint.notes.get(_HELD_RECORD)):
-            self.validator.resume(note)
+        if self.validator and (note := checkpoint.notes.get(validation.NOTE)):
+            self._begin_validation(self.validator.record_in(note))
+
+    def is_job_of(self, checkpoint: Checkpoint) -> bool:
+        """Whether this very spec wrote the checkpoint, on the same data."""
+        order, notes = self.stepper.order, checkpoint.notes
+        return notes.get("spec") == spec_notes(self.spec)["spec"] and (
+            not order or notes.get("position") == order.note()
+        )
 
     def _fail(self, error: Exception, *, whole: bool) -> None:
         self.error, self.is_whole = error, whole
 
-    def _validate(self, validator: Validator) -> Block:
+    def _validate(self, validator: validation.Validator) -> Block:
         try:
             return validator.advance()
         except RunError as error:
@@ -156,8 +195,10 @@ class Session:
             raise self._not_finite(store.step, f"NaN or infinity in {listing(spoilt)}")
         notes = {
             **store.notes(),
-            "spec": json.dumps(self.spec.settings, ensure_ascii=True),
-            _HELD_RECORD: self.validator.note() if self.validator else None,
+            **spec_notes(self.spec),
+            validation.NOTE: self.validator.note() if self.validator else None,
+            means.NOTE: self.stepper.means.note(store.arrays),
+            scoreboard.NOTE: self.scoreboard.note(store.step) if self.scoreboard else None,
         }
         if self.stepper.order:
             notes["position"] = self.stepper.order.note()

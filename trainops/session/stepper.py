@@ -14,6 +14,7 @@ from trainops.compiler.graph.nodes import Tensor
 from trainops.compiler.ticks import tick_type
 from trainops.errors import InputError, RunError, log
 from trainops.records import Block
+from trainops.session.means import Means
 from trainops.session.order import Order
 from trainops.session.store import Store
 from trainops.session.tapes import Tapes, field_of
@@ -47,7 +48,9 @@ class TrainingSteps:
         fields = [
             field_of(name, [each[name] for each in outputs], others.get(name, ())) for name in outputs[0]
         ]
-        self.tapes = Tapes(fields, self._most)
+        self.means = Means(request.outputs, fields)
+        outputs = [self.means.attach(step) for step in self.steps]
+        self.tapes = Tapes(self.means.fields, self._most)
         self.states = list(self.steps[0].graph.states.values())
         self._check_states_agree()
         self.tapes.attach(outputs, [step.graph for step in self.steps])
@@ -98,6 +101,8 @@ class TrainingSteps:
     def bind(self, store: Store, engine: str, threads: int | None) -> None:
         self._store = store
         store.adopt(self.states, self.scratch_bytes)
+        if store.checkpoint:
+            self.means.resume(store.checkpoint.notes, store.arrays)
         arrays = {**store.arrays, **self.request.data.arrays(), **self.tapes.allocate()}
         self.executable.bind(arrays, engine, threads)
         self.program = self.executable.program

@@ -4,20 +4,23 @@ A step's record is held back until it has the results. A checkpoint taken meanwh
 note, so a job that is stopped there loses neither the step nor its validation.
 """
 
-import base64
-import json
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from trainops.base import dtypes
 from trainops.base.dtypes import Array
+from trainops.compiler.graph.nodes import show
 from trainops.errors import InputError
 from trainops.records import Block, Column, Field
+from trainops.session.array_notes import as_note, from_note
 from trainops.session.inference import Inference
+from trainops.session.scoreboard import Score, Scoreboard
 from trainops.session.store import Store
-from trainops.spec.model import Spec, Validation
+from trainops.spec.model import Spec, Validation, Watch
+
+NOTE = "held_record"
 
 
 class Validator:
@@ -30,11 +33,23 @@ class Validator:
         for name in (field.name for field in self.fields if field.name in spec.outputs):
             raise InputError(f"{spec.outputs[name].place}: the name '{name}' is that of a validation result")
         self._store, self._by_name = store, {field.name: field for field in (*outputs, *self.fields)}
+        self.scoreboard = self._scoreboard(validation.watch) if validation.watch else None
         self.held: dict[str, Array] | None = None
         self._slices: Iterator[bool] = iter(())
+        self._is_regular = True
 
-    def begin(self, record: dict[str, Array]) -> None:
-        self.held, self._slices = record, self.inference.slices()
+    def _scoreboard(self, watch: Watch) -> Scoreboard:
+        x = self._by_name.get(f"val_{watch.output}")
+        if x is None or x.varies or math.prod(x.bound) != 1 or x.dtype.kind in "cO":
+            found = f"{x.dtype.name}{show(x.shape)}" if x else "an op without a value"
+            raise InputError(f"{watch.place}: '{watch.output}' must be one real number, not {found}")
+        return Scoreboard(watch, self.inference.digest(watch.output))
+
+    def begin(self, record: dict[str, Array], *, regular: bool) -> None:
+        """One that is not `regular` is made only because the run ends here."""
+        self.held, self._slices, self._is_regular = record, self.inference.slices(), regular
+        if self.scoreboard:
+            self.scoreboard.is_awaited = True
 
     def advance(self) -> Block:
         """Work for a moment. The block is empty until the record is complete."""
@@ -42,6 +57,9 @@ class Validator:
             return Block.empty()
         assert self.held is not None
         self.held |= {f"val_{name}": value.copy() for name, value in self.inference.results().items()}
+        if board := self.scoreboard:
+            value = float(self.held[board.name].item()) if board.name in self.held else math.nan
+            board.enter(Score(self._store.step, value), regular=self._is_regular)
         return self.release()
 
     def release(self) -> Block:
@@ -55,21 +73,9 @@ class Validator:
         return Block(steps, columns)
 
     def note(self) -> str | None:
-        if self.held is None:
-            return None
-        return json.dumps(
-            {
-                name: [x.dtype.name, x.shape, base64.b64encode(x.tobytes()).decode()]
-                for name, x in self.held.items()
-            }
-        )
+        return None if self.held is None else as_note(self.held)
 
-    def resume(self, note: str) -> None:
-        """Begin again with the record in `note`, less any output that the spec has changed since."""
-        record = {
-            name: np.frombuffer(base64.b64decode(data), dtypes.named(dtype)).reshape(shape)
-            for name, (dtype, shape, data) in json.loads(note).items()
-        }
-        self.begin(
-            {name: x for name, x in record.items() if name in self._by_name and self._by_name[name].fits(x)}
-        )
+    def record_in(self, note: str) -> dict[str, Array]:
+        """The record that was held, less any output that the spec has changed since."""
+        fields = self._by_name
+        return {name: x for name, x in from_note(note).items() if name in fields and fields[name].fits(x)}

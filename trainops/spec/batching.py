@@ -6,15 +6,16 @@ from pathlib import Path
 
 from trainops.errors import did_you_mean
 from trainops.spec import reading
-from trainops.spec.document import Item, Pairs, Place
+from trainops.spec.document import Item, Pairs, Place, Text
 from trainops.spec.entries import Names
 from trainops.spec.feeds import change_feed, read_format
-from trainops.spec.model import Batch, Entry, Feed, Validation
+from trainops.spec.model import Batch, Entry, Feed, Validation, Watch
 from trainops.spec.source import Source
 
 _FLAGS = ("shuffle", "drop_remainder")
 BATCH_KEYS = ("feeds", "size", "file", "format", *_FLAGS)
-VALIDATE_KEYS = ("every", "file", "feeds", "outputs")
+_DIRECTIONS = ("minimize", "maximize")
+VALIDATE_KEYS = ("every", "file", "feeds", "outputs", *_DIRECTIONS, "patience")
 
 
 class Batching:
@@ -67,7 +68,39 @@ class Batching:
                 changed[name] = replace(change_feed(base, change), place=change.place.label)
         if "outputs" in given:
             outputs = scope.outputs(given["outputs"], "the outputs of 'validate'", outputs)
-        return Validation(reading.whole(given["every"], "'every' of 'validate'", 1), changed, outputs)
+        every, watch = self._every(given["every"]), _read_watch(given, outputs, scope)
+        if watch and watch.output not in outputs:
+            outputs = {**outputs, **scope.outputs(Text(watch.output, Place(watch.place)), "'validate'", {})}
+        return Validation(every, changed, outputs, watch, closing=every is None or watch is not None)
+
+    def _every(self, item: Item) -> int | None:
+        what = "'every' of 'validate'"
+        if not isinstance(item, Text) or reading.is_number(item):
+            return reading.whole(item, what, 1)
+        if item.text != "epoch":
+            raise reading.unexpected(item, what, "a whole number of steps, or 'epoch'")
+        if self.batch is None:
+            raise item.place.error("'every: epoch' needs a 'batch'")
+        return None
+
+
+def _read_watch(given: Mapping[str, Item], outputs: Mapping[str, Entry], scope: Names) -> Watch | None:
+    stated = [key for key in _DIRECTIONS if key in given]
+    if len(stated) > 1:
+        raise given[stated[1]].place.error("'validate' takes 'minimize' or 'maximize', not both")
+    if not stated:
+        if "patience" in given:
+            raise given["patience"].place.error("'patience' needs 'minimize' or 'maximize' beside it")
+        return None
+    item, names = given[stated[0]], [*outputs, *scope.known]
+    written = reading.text(item, f"'{stated[0]}'")
+    # Records show the output as val_NAME, so that is what people may write.
+    name = next((each for each in (written, written.removeprefix("val_")) if each in names), None)
+    if name is None:
+        hint = did_you_mean(written, outputs) or did_you_mean(written, names)
+        raise item.place.error(f"'{stated[0]}' names '{written}', which is no output or op{hint}")
+    patience = reading.whole(given["patience"], "'patience'", 1) if "patience" in given else None
+    return Watch(item.place.label, name, stated[0] == "maximize", patience)
 
 
 def _read_batch(given: Mapping[str, Item], place: Place, feeds: Mapping[str, Feed]) -> Batch:

@@ -203,6 +203,8 @@ def from_python(value: object, label: str, depth: int = 0) -> Item:
     place = Place(label)
     if depth > limits.MAX_DEPTH:
         raise InputError(f"a spec may be nested {limits.MAX_DEPTH} deep at most")
+    if isinstance(value, Item):
+        return value
     if isinstance(value, Mapping):
         return Pairs({str(k): from_python(v, f"{label}.{k}", depth + 1) for k, v in value.items()}, place)
     if isinstance(value, list | tuple | range):

@@ -3,7 +3,8 @@
 import typing
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeGuard
 
 from trainops.errors import InputError, did_you_mean
 from trainops.ops.registry import Signature
@@ -174,13 +175,13 @@ class Names(Context):
             named = item.placed()
         else:
             listed = [] if reading.is_null(item) else reading.sequence(item, what)
-            named = [(reading.text(each, f"each of {what}"), each, each.place) for each in listed]
+            named = [(_listed_name(each, what), each, each.place) for each in listed]
         outputs: dict[str, Entry] = {}
         for name, value, place in named:
             if name in outputs:
                 raise place.error(f"the output '{name}' is listed twice")
-            reused = name in declared and not isinstance(item, Pairs)
-            entry = declared[name] if reused else self.entry(name, value, place)
+            reused = name in declared and not isinstance(item, Pairs) and not _is_mean(value)
+            entry = declared[name] if reused else self._output(name, value, place)
             if entry.stateful:
                 raise place.error(f"the output '{name}' changes state; make it an entry of 'ops'")
             if name == "step" and not (isinstance(entry.value, Name) and entry.value.name == name):
@@ -188,3 +189,18 @@ class Names(Context):
             if name != "step":
                 outputs[name] = entry
         return outputs
+
+    def _output(self, name: str, item: Item, place: Place) -> Entry:
+        if not _is_mean(item):
+            return self.entry(name, item, place)
+        reading.mapping(item, f"the output '{name}'", ("mean", "when"))
+        pairs = {"value" if key == "mean" else key: value for key, value in item.pairs.items()}
+        return replace(self.entry(name, Pairs(pairs, item.place), place), averaged=True)
+
+
+def _is_mean(item: Item) -> TypeGuard[Pairs]:
+    return isinstance(item, Pairs) and "mean" in item.pairs and "op" not in item.pairs
+
+
+def _listed_name(item: Item, what: str) -> str:
+    return reading.text(item.pairs["mean"] if _is_mean(item) else item, f"each of {what}")

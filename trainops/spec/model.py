@@ -98,7 +98,10 @@ class Batch:
 
 @dataclass(frozen=True)
 class Entry:
-    """An op or an output. It `uses` names, and is `stateful` if it changes state."""
+    """An op or an output. It `uses` names, and is `stateful` if it changes state.
+
+    An output that is `averaged` is recorded as its mean since the last record.
+    """
 
     name: str
     place: str
@@ -106,6 +109,7 @@ class Entry:
     when: Expression | None = None
     uses: frozenset[str] = frozenset()
     stateful: bool = False
+    averaged: bool = False
 
     @property
     def owns_variables(self) -> bool:
@@ -145,12 +149,27 @@ class Function(Defined):
 
 
 @dataclass(frozen=True)
-class Validation:
-    """`feeds` holds just the feeds that differ from those of training."""
+class Watch:
+    """The output that tells which state is the best, and how many validations may fail to beat it."""
 
-    every: int
+    place: str
+    output: str
+    maximize: bool
+    patience: int | None
+
+
+@dataclass(frozen=True)
+class Validation:
+    """`feeds` holds just the feeds that differ from those of training.
+
+    Without `every`, each epoch is validated. If it is `closing`, so is the last step of a run.
+    """
+
+    every: int | None
     feeds: Mapping[str, Feed]
     outputs: Mapping[str, Entry]
+    watch: Watch | None = None
+    closing: bool = False
 
 
 @dataclass(frozen=True, eq=False)

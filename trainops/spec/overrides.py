@@ -100,7 +100,14 @@ def as_text(item: Item) -> Any:
     if isinstance(item, Values):
         digest = xxhash.xxh3_64_hexdigest(np.ascontiguousarray(item.array).reshape(-1).view("u1").data)
         return f"{item.array.dtype.name}{list(item.array.shape)} {digest}"
-    return item.text
+    return f'"{item.text}"' if item.quoted and Text(item.text, item.place).is_null else item.text
+
+
+def from_text(text: str, place: Place) -> Text:
+    """The scalar that `as_text` wrote so. Only text that would be taken for null has kept its quotes."""
+    if text[:1] == text[1:][-1:] == '"' and Text(text[1:-1], place).is_null:
+        return Text(text[1:-1], place, quoted=True)
+    return Text(text, place, quoted=not Text(text, place).is_null)
 
 
 def describe_source(value: object) -> Any:

@@ -24,7 +24,7 @@ _ERRORS = {kind.exit_status: kind for kind in (InputError, NonFiniteError, Reade
 _SPIN_SECONDS = 0.002
 _LONGEST_NAP_SECONDS = 0.01
 # Every meeting has one size, so that a rank which has failed can join whichever comes next.
-_WORDS = 4
+_WORDS = 5
 
 
 class Failure(NamedTuple):
@@ -55,7 +55,7 @@ class Link:
         self._words, self._all_words = np.zeros(_WORDS, np.int64), np.zeros((self.size, _WORDS), np.int64)
 
     def meet(self, *numbers: int) -> Array:
-        """Every rank's numbers, three at most, as rows. Raises if any rank has failed."""
+        """Every rank's numbers, four at most, as rows. Raises if any rank has failed."""
         self._attend(None, *numbers)
         if self.failure:
             raise Stopped(self.failure.signal) if self.failure.signal else self.failure.error

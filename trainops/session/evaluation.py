@@ -1,0 +1,76 @@
+"""`infer`: the outputs for all the data, from a spec or from a checkpoint alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainops.base.arguments import PathLike, Paths, as_path
+from trainops.base.dtypes import Array
+from trainops.base.files import probe_writable
+from trainops.checkpoint import open_restored
+from trainops.errors import InputError, log
+from trainops.records import write_inference
+from trainops.records.formats import STDOUT, format_of, is_stream
+from trainops.session.inference import Inference
+from trainops.session.overwrites import refuse_overwrites
+from trainops.session.store import Store, listing
+from trainops.session.stored import load_model
+from trainops.spec.model import Spec
+
+
+@dataclass
+class Evaluation:
+    """The outputs at the checkpoint's `step`. Those that are `row_wise` have a row for each of the data."""
+
+    step: int
+    values: dict[str, Array]
+    row_wise: set[str]
+
+    def write(self, path: PathLike | None = None, format: str | None = None) -> None:
+        """Write it in the format that the name tells; by default, to stdout."""
+        path = as_path(path, "--out")
+        write_inference(path, self.values, step=self.step, row_wise=self.row_wise, format=format)
+
+
+def evaluate(
+    spec: Spec | PathLike,
+    *,
+    restore: Paths = None,
+    data: Paths = None,
+    fetch: Sequence[str] = (),
+    feeds: Mapping[str, object] | None = None,
+    settings: Mapping[str, object] | None = None,
+    out: PathLike | None = None,
+    format: str | None = None,
+    engine: str = "native",
+    threads: int | None = None,
+) -> Evaluation:
+    """Do what `trainops infer` does: the outputs for all the data, written to `out` if that is given.
+
+    `spec` is a spec, its file, or a checkpoint that stores one. The other arguments are the flags.
+    """
+    out = as_path(out, "--out")
+    format_of(out, format, results=True)
+    spec, restore = load_model(spec, restore, settings=settings, feeds=feeds, data=data, fetch=fetch)
+    if not spec.outputs:
+        raise InputError(f"{spec.label} has no 'outputs'; name what to compute with --fetch")
+    refuse_overwrites(spec, {"--out": out}, restore)
+    if out and out != STDOUT and not is_stream(out):
+        probe_writable(out)
+    result = _computed(spec, restore, engine, threads)
+    if out is not None:
+        result.write(out, format)
+    return result
+
+
+def _computed(spec: Spec, restore: list[Path], engine: str, threads: int | None) -> Evaluation:
+    with open_restored(restore) as checkpoint:
+        store = Store(checkpoint, spec.seed)
+        inference = Inference(spec, spec.outputs, store)
+        inference.bind(engine, threads)
+    if not checkpoint and any(state.trainable for state in inference.states):
+        log.info("with no checkpoint to restore, the variables have their initial values")
+    values = inference.run()
+    if absent := [name for name in spec.outputs if name not in values]:
+        log.warning("these have no value under infer, and are left out: %s", listing(absent))
+    return Evaluation(store.step, values, inference.row_wise & values.keys())
