@@ -59,7 +59,8 @@ def _main():
     rank, results = MPI.COMM_WORLD.rank, {}
     for name, lines in json.loads(Path("commands.json").read_text()).items():
         line = lines if isinstance(lines, str) else lines[min(rank, len(lines) - 1)]
-        arguments = f"run-n --distributed --engine numpy {line}".split()
+        engine = "" if "--engine" in line else "--engine numpy"
+        arguments = f"run-n --distributed {engine} {line}".split()
         result = CliRunner().invoke(main, arguments, catch_exceptions=False)
         results[name] = result.exit_code, result.stdout, result.stderr
     Path(f"rank-{rank}.json").write_text(json.dumps(results))

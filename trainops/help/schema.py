@@ -111,6 +111,8 @@ def spec_schema() -> dict[str, Any]:
         **dict.fromkeys(("buckets", "size", "patience"), _COUNT),
         **dict.fromkeys(("header", "shuffle", "drop_remainder"), _FLAG),
         **dict.fromkeys(("minimize", "maximize"), _TEXT),
+        "holdout": {"type": ["number", "string"], "exclusiveMinimum": 0, "exclusiveMaximum": 1},
+        "fold": {"type": "array", "items": _WHOLE, "minItems": 2, "maxItems": 2},
         "every": {"anyOf": [_COUNT, {"const": "epoch"}]},
         "skip": {**_WHOLE, "minimum": 0},
         "value": _EXPRESSION,

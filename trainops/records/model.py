@@ -75,7 +75,7 @@ class Block:
     def last(self) -> dict[str, Array]:
         """The outputs in the last record."""
         return {
-            name: np.asarray(column.values[-1])
+            name: np.asarray(column.values[-1] if isinstance(column.values, list) else column.values[-1, ...])
             for name, column in self.columns.items()
             if column.steps[-1] == self.steps[-1]
         }

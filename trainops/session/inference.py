@@ -158,8 +158,16 @@ class Inference:
     def results(self) -> dict[str, Array]:
         self._executable.program.download([*self._own, *self._tapes.arrays])
         values = {name: column.values[0] for name, column in self._tapes.columns(np.zeros(1, int)).items()}
-        values |= {name: self._own[state.key] for name, state in self._direct.items()}
-        return {field.name: np.asarray(values[field.name]) for field in self.fields if field.name in values}
+        values |= {
+            x.name: x.spelt(self._own[self._direct[x.name].key])
+            for x in self.fields
+            if x.name in self._direct
+        }
+        return {
+            field.name: np.asarray(values[field.name], field.dtype)
+            for field in self.fields
+            if field.name in values
+        }
 
     def _run(self, plans: Array, firsts: Array) -> Iterator[bool]:
         ticks = self._executable.ticks(

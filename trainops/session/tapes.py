@@ -16,12 +16,14 @@ from trainops.compiler.graph.sites import Site
 from trainops.compiler.graph.state import State
 from trainops.errors import InputError
 from trainops.ops.values import stack
-from trainops.records import Column, Field
+from trainops.records import TEXT, Column, Field
 
 _TAPE_BYTES = 4 << 20
 
 
-def field_of(name: str, forms: Sequence[Tensor], others: Sequence[Tensor] = ()) -> Field:
+def field_of(
+    name: str, forms: Sequence[Tensor], others: Sequence[Tensor] = (), texts: tuple[str, ...] | None = None
+) -> Field:
     """An output that takes these forms in different steps. `others` show further axes that can vary."""
     first = forms[0]
     # A sum over more rows may need a wider integer.
@@ -33,7 +35,8 @@ def field_of(name: str, forms: Sequence[Tensor], others: Sequence[Tensor] = ()) 
     shapes = [x.shape for x in (*forms, *others) if x.rank == first.rank]
     axes = zip(*shapes, strict=True)
     shape = tuple(dims[0] if len(set(dims)) == 1 and isinstance(dims[0], int) else None for dims in axes)
-    return Field(name, dtype, shape, tuple(map(max, zip(*(bounds(x.shape) for x in forms), strict=True))))
+    most = tuple(map(max, zip(*(bounds(x.shape) for x in forms), strict=True)))
+    return Field(name, dtype if texts is None else TEXT, shape, most, texts)
 
 
 class Tapes:
@@ -44,7 +47,10 @@ class Tapes:
         size = sum(math.prod(field.bound) * field.dtype.itemsize for field in fields)
         self.capacity = max(1, min(most, _TAPE_BYTES // max(size, 1)))
         self.nbytes = size * self.capacity
-        self._values = {f.name: self._state("values", f.name, f.dtype, f.bound) for f in fields}
+        self._values = {
+            f.name: self._state("values", f.name, INT64 if f.dtype == TEXT else f.dtype, f.bound)
+            for f in fields
+        }
         self._marks: dict[str, State] = {}
         self.arrays: dict[str, Array] = {}
 
@@ -86,15 +92,15 @@ class Tapes:
         for field in self.fields:
             values = self.arrays[self._values[field.name].key][: len(steps)]
             if field.name not in self._marks:
-                columns[field.name] = Column(steps, values.copy())
+                columns[field.name] = Column(steps, field.spelt(values.copy()))
                 continue
             tape = self.arrays[self._marks[field.name].key]
             marks = tape[: len(steps)]
             present = np.flatnonzero(marks[:, 0])
             if field.varies:
                 cut = [values[i][tuple(map(slice, marks[i, 1:].tolist()))].copy() for i in present.tolist()]
-                columns[field.name] = Column(steps[present], cut)
+                columns[field.name] = Column(steps[present], list(map(field.spelt, cut)))
             else:
-                columns[field.name] = Column(steps[present], values[present])
+                columns[field.name] = Column(steps[present], field.spelt(values[present]))
             tape[:, 0] = 0
         return {name: column for name, column in columns.items() if len(column.steps)}

@@ -9,13 +9,14 @@ from trainops.spec import reading
 from trainops.spec.document import Item, Pairs, Place, Text
 from trainops.spec.entries import Names
 from trainops.spec.feeds import change_feed, read_format
+from trainops.spec.holdout import HOLDOUT_KEYS, read_holdout
 from trainops.spec.model import Batch, Entry, Feed, Validation, Watch
 from trainops.spec.source import Source
 
 _FLAGS = ("shuffle", "drop_remainder")
 BATCH_KEYS = ("feeds", "size", "file", "format", *_FLAGS)
 _DIRECTIONS = ("minimize", "maximize")
-VALIDATE_KEYS = ("every", "file", "feeds", "outputs", *_DIRECTIONS, "patience")
+VALIDATE_KEYS = ("every", "file", *HOLDOUT_KEYS, "feeds", "outputs", *_DIRECTIONS, "patience")
 
 
 class Batching:
@@ -57,6 +58,8 @@ class Batching:
         given = reading.mapping(item, "'validate'", VALIDATE_KEYS).pairs
         if "every" not in given:
             raise item.place.error("'validate' needs 'every'")
+        if (holdout := read_holdout(given)) and self.batch is None:
+            raise item.place.error("'holdout' and 'fold' take rows from a 'batch', and there is none")
         changed: dict[str, Feed] = {}
         if file := given.get("file"):
             changed = self.from_file(reading.path(file, "the file of 'validate'"), file.place)
@@ -71,7 +74,8 @@ class Batching:
         every, watch = self._every(given["every"]), _read_watch(given, outputs, scope)
         if watch and watch.output not in outputs:
             outputs = {**outputs, **scope.outputs(Text(watch.output, Place(watch.place)), "'validate'", {})}
-        return Validation(every, changed, outputs, watch, closing=every is None or watch is not None)
+        closing = every is None or bool(watch or holdout)
+        return Validation(every, changed, outputs, watch, closing, holdout)
 
     def _every(self, item: Item) -> int | None:
         what = "'every' of 'validate'"

@@ -12,6 +12,7 @@ from trainops.base.dtypes import Array, DType
 from trainops.errors import InputError, did_you_mean
 from trainops.ops.registry import Parameter
 from trainops.spec.callees import Callees
+from trainops.spec.holdout import Holdout
 from trainops.spec.parser import Context, parse_expression
 from trainops.spec.source import Source
 from trainops.spec.syntax import Defined, Expression, callees_in, names_in
@@ -170,6 +171,7 @@ class Validation:
     outputs: Mapping[str, Entry]
     watch: Watch | None = None
     closing: bool = False
+    holdout: Holdout | None = None
 
 
 @dataclass(frozen=True, eq=False)
