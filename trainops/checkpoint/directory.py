@@ -38,13 +38,13 @@ def open_checkpoint(path: str | Path) -> Checkpoint:
         return open_file(path)
     if newest := _newest_sound(path, {}):
         return newest
-    if os.path.isfile(path / "checkpoint"):
-        from trainops.checkpoint.tf_bundle import latest_index
+    from trainops.checkpoint.tf_bundle import open_latest
 
-        return open_file(latest_index(path / "checkpoint"))
-    for name in _WEIGHTS_OF_A_MODEL:
-        if os.path.isfile(path / name):
-            return open_file(path / name)
+    weights = next((path / name for name in _WEIGHTS_OF_A_MODEL if os.path.isfile(path / name)), None)
+    if weights and not os.path.isfile(path / "checkpoint"):
+        return open_file(weights)
+    if latest := open_latest(path):
+        return latest
     raise InputError(f"{path} holds no checkpoint (no file named like step-000001000.h5)")
 
 

@@ -22,13 +22,15 @@ def open_file(path: Path) -> Checkpoint:
         from trainops.checkpoint.safetensors import SafetensorsCheckpoint
 
         return SafetensorsCheckpoint(path)
-    if index := _bundle_index(path):
-        from trainops.checkpoint.tf_bundle import BundleCheckpoint
-
-        return BundleCheckpoint(index)
     # Any name may hide HDF5: Keras 2 saved it as .keras, and people call any checkpoint .ckpt or .bin.
+    if os.path.isfile(path) and os.access(path, os.R_OK) and h5py.is_hdf5(path):
+        return Hdf5Checkpoint(path)
+    from trainops.checkpoint.tf_bundle import open_tensorflow
+
+    if found := open_tensorflow(path):
+        return found
     require_file(path)
-    return Hdf5Checkpoint(path) if h5py.is_hdf5(path) else _open_model(path, suffix)
+    return _open_model(path, suffix)
 
 
 def _open_model(path: Path, suffix: str) -> Checkpoint:
@@ -49,12 +51,3 @@ def _open_model(path: Path, suffix: str) -> Checkpoint:
 
         return ShardedCheckpoint(path, open_file)
     return Hdf5Checkpoint(path)
-
-
-def _bundle_index(path: Path) -> Path | None:
-    """The index of the TensorFlow bundle that `path` is the prefix of, or one of the files of."""
-    if path.suffix == ".index":
-        return path
-    is_part = path.suffix == ".meta" or path.suffix.startswith(".data-")
-    index = path.with_suffix(".index") if is_part else Path(f"{path}.index")
-    return index if os.path.exists(index) and (is_part or not os.path.isfile(path)) else None

@@ -1,5 +1,5 @@
-"""TensorFlow's checkpoint bundles: `PREFIX.index` says where each tensor lies in `PREFIX.data-*`."""
+"""TensorFlow's checkpoints: bundles of `PREFIX.index` and `PREFIX.data-*`, and the older single files."""
 
-from trainops.checkpoint.tf_bundle.reader import BundleCheckpoint, latest_index
+from trainops.checkpoint.tf_bundle.finding import open_latest, open_prefix, open_tensorflow, prefix_of
 
-__all__ = ["BundleCheckpoint", "latest_index"]
+__all__ = ["open_latest", "open_prefix", "open_tensorflow", "prefix_of"]

@@ -1,4 +1,4 @@
-"""The protocol buffers of a bundle. tensorboard ships shapes and dtypes; the rest are declared here."""
+"""The protocol buffers of a checkpoint. tensorboard ships shapes and dtypes; the rest are declared here."""
 
 import functools
 from types import ModuleType
@@ -36,7 +36,39 @@ message_type {
 }
 message_type {
   name: "CheckpointState"
-  field { number: 1 name: "model_checkpoint_path" type: TYPE_STRING }
+  field { number: 1 name: "model_checkpoint_path" type: TYPE_BYTES }
+}
+message_type {
+  name: "Saved"
+  field { number: 1 name: "contents" type_name: "SavedContents" }
+  field { number: 2 name: "slice" type_name: "SavedSlice" }
+}
+message_type {
+  name: "SavedContents"
+  field { number: 1 name: "tensors" type_name: "SavedTensor" label: LABEL_REPEATED }
+}
+message_type {
+  name: "SavedTensor"
+  field { number: 1 name: "name" type: TYPE_STRING }
+  field { number: 2 name: "shape" type_name: ".tensorboard.TensorShapeProto" }
+  field { number: 3 name: "dtype" type: TYPE_INT32 }
+  field { number: 4 name: "slices" type_name: "Slice" label: LABEL_REPEATED }
+}
+message_type {
+  name: "SavedSlice"
+  field { number: 3 name: "values" type_name: "Values" }
+}
+# A TensorProto. Packed floats are taken as the bytes that they are.
+message_type {
+  name: "Values"
+  field { number: 5 name: "float32" type: TYPE_BYTES label: LABEL_REPEATED }
+  field { number: 6 name: "float64" type: TYPE_BYTES label: LABEL_REPEATED }
+  field { number: 7 name: "int32" type: TYPE_INT32 label: LABEL_REPEATED }
+  field { number: 9 name: "complex64" type: TYPE_BYTES label: LABEL_REPEATED }
+  field { number: 10 name: "int64" type: TYPE_INT64 label: LABEL_REPEATED }
+  field { number: 11 name: "bools" type: TYPE_BOOL label: LABEL_REPEATED }
+  field { number: 12 name: "complex128" type: TYPE_BYTES label: LABEL_REPEATED }
+  field { number: 13 name: "halves" type: TYPE_UINT32 label: LABEL_REPEATED }
 }
 """
 

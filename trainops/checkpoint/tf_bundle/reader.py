@@ -1,113 +1,75 @@
-"""Reading a bundle's tensors, whole or from the slices that a partitioned variable is saved in."""
+"""Reading a bundle, whose index says where each tensor lies in its data files."""
 
-import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import functools
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from trainops.base import dtypes
 from trainops.base.dtypes import Array
 from trainops.base.files import require_file
 from trainops.base.memory import require_memory
-from trainops.checkpoint.base import Checkpoint, DamagedCheckpoint, TensorType, bytes_of
+from trainops.checkpoint.base import Checkpoint, DamagedCheckpoint, bytes_of
 from trainops.checkpoint.tf_bundle import messages
-from trainops.checkpoint.tf_bundle.table import masked_crc32c, read_table
-from trainops.errors import InputError, TrainopsError
-
-# The first byte of a slice's key, which sorts it before every name.
-_SLICE = b"\0"
-
-
-def latest_index(state_file: Path) -> Path:
-    """The index that a folder's `checkpoint` file names."""
-    with _reporting_damage(state_file):
-        named = messages.parse_text("CheckpointState", state_file.read_text("utf-8")).model_checkpoint_path
-    index = Path(f"{named}.index")
-    # Often the path is absolute, and the folder has since been moved or copied.
-    beside = state_file.parent / index.name
-    return beside if os.path.exists(beside) else state_file.parent / index
+from trainops.checkpoint.tf_bundle.slices import SLICE, join_slices, list_tensor, reporting_damage
+from trainops.checkpoint.tf_bundle.table import Table, masked_crc32c
+from trainops.errors import InputError
 
 
 class BundleCheckpoint(Checkpoint):
+    """An index without its data files still lists the tensors."""
+
     format = "TensorFlow"
 
     def _open(self, resources: ExitStack) -> None:
         require_file(self.path)
         require_memory(self.path.stat().st_size, str(self.path))
-        with _reporting_damage(self.path):
-            self._table = read_table(self.path.read_bytes())
+        with reporting_damage(self.path), self.path.open("rb") as file:
+            self._table = dict(Table(file).items())
             header = messages.parse("Header", self._table.pop(b""))
             if header.big_endian:
                 raise InputError(f"{self.path} was written on a big-endian machine, and cannot be read")
-            self._shards: list[BinaryIO] = []
-            for shard in range(header.num_shards):
-                path = self.path.with_suffix(f".data-{shard:05}-of-{header.num_shards:05}")
-                require_file(path)
-                self._shards.append(resources.enter_context(path.open("rb")))
+            self._shard_count = header.num_shards
+            self._shards: dict[int, BinaryIO] = {}
             for key, value in self._table.items():
-                if not key.startswith(_SLICE):
-                    self._list(key.decode(), messages.parse("Entry", value))
+                record = messages.parse("Entry", value)
+                if record.shard_id not in self._shards and (path := self._shard(record)).is_file():
+                    require_file(path)
+                    self._shards[record.shard_id] = resources.enter_context(path.open("rb"))
+                if not key.startswith(SLICE):
+                    list_tensor(self, key.decode(), record)
         self.checksummed = self.entries.keys()
 
-    def _list(self, key: str, record: Any) -> None:
-        name = messages.dtype_name(record.dtype)
-        if name in dtypes.NAMES:
-            self.entries[key] = TensorType(tuple(dim.size for dim in record.shape.dim), dtypes.named(name))
-        else:
-            self.others[key] = "text" if name == "string" else name
+    def _shard(self, record: Any) -> Path:
+        prefix = str(self.path).removesuffix(".index")
+        return Path(f"{prefix}.data-{record.shard_id:05}-of-{self._shard_count:05}")
 
     def _read_into(self, key: str, out: Array) -> None:
-        with _reporting_damage(self.path):
-            record = messages.parse("Entry", self._table[key.encode()])
-            if not record.slices:
-                self._read_record(key, record, out)
-                return
-            filled = 0
-            for piece in record.slices:
-                box: Any = (*map(_as_slice, piece.extent), ...)
-                region = out[box]
-                values = np.empty(region.shape, out.dtype)
-                self._read_record(key, messages.parse("Entry", self._table[_slice_key(key, piece)]), values)
-                region[...] = values
-                filled += values.size
-            if filled != out.size:
-                raise ValueError(f"the slices of '{key}' hold {filled} of its {out.size} values")
+        with reporting_damage(self.path):
+            read = functools.partial(self._read_record, key)
+            if pieces := messages.parse("Entry", self._table[key.encode()]).slices:
+                join_slices(key, pieces, read, out)
+            else:
+                read(key.encode(), out)
 
-    def _read_record(self, key: str, record: Any, out: Array) -> None:
-        shard: Any = self._shards[record.shard_id]
-        shard.seek(record.offset)
+    def _read_record(self, key: str, place: bytes, out: Array) -> None:
+        record = messages.parse("Entry", self._table[place])
+        shard = self._seek(record)
         if record.size != out.nbytes or shard.readinto(bytes_of(out)) != out.nbytes:
             raise DamagedCheckpoint(f"{shard.name}: '{key}' is cut short")
         if masked_crc32c(np.asarray(bytes_of(out))) != record.crc32c:
             raise self._checksum_failure(key)
 
+    def _seek(self, record: Any) -> Any:
+        if record.shard_id not in self._shards:
+            raise InputError(f"{self._shard(record)}: no such file, and it holds the values of {self.path}")
+        self._shards[record.shard_id].seek(record.offset)
+        return self._shards[record.shard_id]
 
-@contextmanager
-def _reporting_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except TrainopsError:
-        raise
-    except (OSError, LookupError, ValueError) as error:
-        raise DamagedCheckpoint(f"{path}: damaged, or not a TensorFlow checkpoint: {error}") from None
-
-
-def _as_slice(extent: Any) -> slice:
-    return slice(extent.start, None if extent.length < 0 else extent.start + extent.length)
-
-
-def _slice_key(name: str, piece: Any) -> bytes:
-    """The name, the rank and each axis's start and length, in TensorFlow's order-preserving code."""
-    rank = bytes([1, len(piece.extent)]) if piece.extent else b"\0"
-    bounds = (_ordered(bound) for extent in piece.extent for bound in (extent.start, extent.length))
-    return _SLICE + name.encode().replace(b"\0", b"\0\xff") + b"\0\1" + rank + b"".join(bounds)
-
-
-def _ordered(number: int) -> bytes:
-    """Two's complement in n bytes, with the first n bits flipped to say how many."""
-    length = max(number, ~number).bit_length() // 7 + 1
-    marker = ((1 << length) - 1) << 7 * length
-    return ((number % (1 << 8 * length)) ^ marker).to_bytes(length)
+    def stored_bytes(self, key: str) -> bytes | None:
+        with reporting_damage(self.path):
+            record = messages.parse("Entry", self._table[key.encode()])
+            require_memory(record.size, f"{self.path}: '{key}'")
+            kind: bytes = record.shape.SerializeToString()
+            return None if record.slices else kind + bytes(self._seek(record).read(record.size))

@@ -1,12 +1,19 @@
-"""The index file's container: a LevelDB table of sorted keys and values, in checksummed blocks."""
+"""The container of an index or a single file: a LevelDB table of sorted pairs, in checksummed blocks."""
 
+import bisect
 import io
+import os
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
 
 from trainops.base.dtypes import Array
+from trainops.base.memory import require_memory
 from trainops.errors import import_extra
 
+_SNAPPY = 1
 _FOOTER_BYTES = 48
 _MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 
@@ -17,25 +24,53 @@ def masked_crc32c(data: bytes | Array) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
-def read_table(table: bytes) -> dict[bytes, bytes]:
-    """Raises ValueError on damage."""
-    if len(table) < _FOOTER_BYTES or not table.endswith(_MAGIC):
-        raise ValueError("it does not end as an index does")
-    footer = io.BytesIO(table[-_FOOTER_BYTES:])
-    _block(table, footer)  # The metaindex, which TensorFlow leaves empty.
-    handles = (io.BytesIO(handle) for _, handle in _pairs(_block(table, footer)))
-    return {key: value for handle in handles for key, value in _pairs(_block(table, handle))}
+def is_table(path: Path) -> bool:
+    if os.path.isfile(path):
+        with suppress(OSError), path.open("rb") as file:
+            file.seek(-len(_MAGIC), os.SEEK_END)
+            return file.read() == _MAGIC
+    return False
 
 
-def _block(table: bytes, handle: io.BytesIO) -> bytes:
-    start = _varint(handle)
-    end = start + _varint(handle)
-    trailer = table[end : end + 5]
-    if len(trailer) < 5 or masked_crc32c(table[start : end + 1]) != int.from_bytes(trailer[1:], "little"):
-        raise ValueError("a block does not match its checksum")
-    if trailer[0]:
-        raise ValueError("it is compressed, which TensorFlow's own never are")
-    return table[start:end]
+class Table:
+    """Reads a block at a time. Raises ValueError on damage."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._size = file, file.seek(0, os.SEEK_END)
+        file.seek(max(0, self._size - _FOOTER_BYTES))
+        if len(footer := file.read()) < _FOOTER_BYTES or not footer.endswith(_MAGIC):
+            raise ValueError("it does not end as an index does")
+        handles = io.BytesIO(footer)
+        self._block(handles)  # The metaindex, which TensorFlow leaves empty.
+        # For each block, a key that none of its own comes after, and its place.
+        self._index = list(_pairs(self._block(handles)))
+
+    def items(self) -> Iterator[tuple[bytes, bytes]]:
+        for _, handle in self._index:
+            yield from _pairs(self._block(io.BytesIO(handle)))
+
+    def __getitem__(self, key: bytes) -> bytes:
+        _, handle = self._index[bisect.bisect_left(self._index, key, key=lambda pair: pair[0])]
+        return dict(_pairs(self._block(io.BytesIO(handle))))[key]
+
+    def _block(self, handle: io.BytesIO) -> bytes:
+        start, length = _varint(handle), _varint(handle)
+        if start + length + 5 > self._size:
+            raise ValueError("a block lies past its end")
+        require_memory(3 * length, self._file.name)
+        self._file.seek(start)
+        stored = self._file.read(length + 1)
+        if masked_crc32c(stored) != int.from_bytes(self._file.read(4), "little"):
+            raise ValueError("a block does not match its checksum")
+        if stored[-1] > _SNAPPY:
+            raise ValueError("a block is compressed, and not with Snappy")
+        return self._decompressed(stored[:-1]) if stored[-1] else stored[:-1]
+
+    def _decompressed(self, block: bytes) -> bytes:
+        import pyarrow
+
+        require_memory(3 * (length := _varint(io.BytesIO(block))), self._file.name)
+        return bytes(pyarrow.decompress(block, length, "snappy", asbytes=True))
 
 
 def _pairs(block: bytes) -> Iterator[tuple[bytes, bytes]]:

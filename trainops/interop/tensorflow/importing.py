@@ -2,16 +2,15 @@
 
 import glob
 import os
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from trainops.base.arguments import as_path
-from trainops.base.files import require_file
 from trainops.checkpoint import open_checkpoint
 from trainops.checkpoint.contents import Contents
+from trainops.checkpoint.tf_bundle import open_prefix, prefix_of
 from trainops.errors import InputError, log
 from trainops.interop.tensorflow import replicas, saved_model
 from trainops.interop.tensorflow.cuts import cut_at
@@ -59,11 +58,10 @@ def import_graph(request: Request) -> Imported:
     request.destinations([("the model", graph.path), *(_files_of(stem) if stem else ())])
     sections = _sections(graph, request.targets, fetch, request.cut)
 
-    index, is_saved_model = Path(f"{stem}.index"), graph.path.name in saved_model.FILES
+    is_saved_model = graph.path.name in saved_model.FILES
     has_variables = any(node.op != "Const" for node in sections.variables.values())
-    if reads_bundle := stem is not None and (has_variables or not is_saved_model):
-        require_file(index)
-    with open_checkpoint(index) if reads_bundle else nullcontext() as checkpoint:
+    reads_bundle = stem is not None and (has_variables or not is_saved_model)
+    with open_prefix(stem) if stem and reads_bundle else nullcontext() as checkpoint:
         contents = contents_for(graph, sections.variables.values(), checkpoint)
         if is_saved_model:  # The rest is the state of objects that no longer exist.
             contents = replace(contents, carry=None, moved={})
@@ -80,10 +78,10 @@ def _read(request: Request) -> tuple[Graph, str | None]:
             )
     if source.suffix in (".pb", ".pbtxt") and not os.path.exists(f"{source}.meta"):
         return read_frozen(source), None
-    stem = re.sub(r"\.(meta|index|data-\d+-of-\d+)$", "", os.fspath(source))
+    stem = prefix_of(source)
     if os.path.isdir(stem) and not os.path.exists(f"{stem}.meta"):
         with open_checkpoint(stem) as newest:
-            stem = str(newest.path.with_suffix(""))
+            stem = prefix_of(newest.path)
     return read_graph(Path(f"{stem}.meta")), stem
 
 
