@@ -59,12 +59,16 @@ def diff(context: click.Context, a: str, b: str, rtol: float, atol: float) -> No
     from trainops.toolbox import diff_checkpoints
 
     comparison = diff_checkpoints(a, b, rtol=rtol, atol=atol)
-    _print_table([(found.key, _describe(found, a, b)) for found in comparison.differences])
+    rows = [(found.key, _describe(found, a, b)) for found in comparison.differences]
+    _print_table([*rows, *((each.key, each.finding) for each in comparison.unread)])
     tensors = _count(comparison.tensor_count, "tensor")
     if comparison.same:
         click.echo(f"same{' within the tolerance' if comparison.differences else ''}: {tensors}")
     else:
-        click.echo(f"different: {sum(not found.tolerated for found in comparison.differences)} of {tensors}")
+        verdicts = [each.tolerated for each in comparison.differences] + [
+            each.tolerated for each in comparison.unread
+        ]
+        click.echo(f"different: {verdicts.count(False)} of {tensors}")
         context.exit(1)
 
 

@@ -16,6 +16,9 @@ NAMES = (
     *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool"),
 )
 
+# Checkpoints may hold these, and they are read as the float32 of equal value.
+FLOAT8_NAMES = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu")
+
 BOOL: DType = np.dtype("bool")
 INT32: DType = np.dtype("int32")
 INT64: DType = np.dtype("int64")
@@ -35,6 +38,16 @@ def named(name: str) -> DType:
         bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
         return bfloat16
     return np.dtype(name)
+
+
+def stored(name: str) -> DType:
+    """One of `NAMES` or `FLOAT8_NAMES`."""
+    if name not in FLOAT8_NAMES:
+        return named(name)
+    import ml_dtypes
+
+    float8: DType = np.dtype(getattr(ml_dtypes, name))
+    return float8
 
 
 @functools.cache

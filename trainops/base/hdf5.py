@@ -1,22 +1,23 @@
 """Reading anyone's HDF5 safely, and writing HDF5 whose damage cannot go unnoticed."""
 
 import functools
-import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import h5py
 import numpy as np
-from h5py import h5d, h5f, h5fd, h5l, h5o, h5p, h5s, h5t
+from h5py import h5d, h5f, h5fd, h5l, h5o, h5p, h5s, h5t, h5z
 
 from trainops.base import dtypes
 from trainops.base.dtypes import Array, DType
 from trainops.base.files import DamagedFile, require_file
-from trainops.base.memory import require_memory
-from trainops.errors import InputError, TrainopsError
+from trainops.base.memory import checked_empty
+from trainops.errors import InputError, TrainopsError, import_extra
+
+T = TypeVar("T")
 
 H5PY_ERRORS = (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError)
 
@@ -31,10 +32,15 @@ def open_hdf5(path: Path, member: BinaryIO | None = None) -> Iterator[h5py.File]
     require_file(path)
     with reporting_damage(path):
         if not (member or h5py.is_hdf5(path)):
-            raise DamagedFile(f"{path}: not an HDF5 file")
+            raise DamagedFile(f"{path}: not an HDF5 file{_classic_netcdf_hint(path)}")
         with h5py.File(member, "r") if member else _open_unlocked(path) as file:
             _refuse_other_files(path, file)
             yield file
+
+
+def _classic_netcdf_hint(path: Path) -> str:
+    with path.open("rb") as file:
+        return ": it is classic netCDF, which `nccopy -k nc4` converts" * (file.read(3) == b"CDF")
 
 
 def _open_unlocked(path: Path) -> h5py.File:
@@ -92,7 +98,7 @@ def dataset_dtype(dataset: h5py.Dataset) -> DType | None:
     if dataset.shape is None:
         return None
     stored = dataset.id.get_type()
-    if (
+    if is_keras_bfloat16(dataset) or (
         isinstance(stored, h5t.TypeFloatID)
         and stored.get_fields() == _BFLOAT16_FIELDS
         and stored.get_ebias() == _BFLOAT16_BIAS
@@ -104,6 +110,15 @@ def dataset_dtype(dataset: h5py.Dataset) -> DType | None:
         return None
 
 
+def is_keras_bfloat16(dataset: h5py.Dataset) -> bool:
+    """Keras 3 stores them as opaque pairs of bytes, with an attribute that says what they are."""
+    stored = dataset.id.get_type()
+    if not (isinstance(stored, h5t.TypeOpaqueID) and stored.get_size() == 2):
+        return False
+    name = dataset.attrs.get("dtype")
+    return isinstance(name, str | bytes) and name in ("bfloat16", b"bfloat16")
+
+
 @functools.cache
 def _numeric(dtype: DType) -> DType | None:
     return np.dtype(dtype.name) if dtype.name in dtypes.NAMES else None
@@ -113,15 +128,56 @@ def read_dataset(dataset: h5py.Dataset, out: Array | None = None) -> Array:
     """All of a numeric dataset, read straight into `out` (C-contiguous, of its shape) if that is given."""
     if out is None:
         dtype = dataset_dtype(dataset)
-        where = f"{dataset.file.filename}: '{dataset.name[1:]}'"
+        where = place_of(dataset)
         if dtype is None:
             raise InputError(f"{where} is not a numeric tensor")
-        require_memory(math.prod(dataset.shape) * dtype.itemsize, where)
-        out = np.empty(dataset.shape, dtype)
+        out = checked_empty(dataset.shape, dtype, where)
     assert out.shape == dataset.shape, "HDF5 would write past the end of `out`"
     if out.size:
-        dataset.id.read(h5s.ALL, h5s.ALL, out, hdf5_type(out.dtype))
+        in_memory = memory_type(dataset, out.dtype)
+        with_filters(dataset.id, lambda: dataset.id.read(h5s.ALL, h5s.ALL, out, in_memory))
     return out
+
+
+def holds_pointers(stored: h5t.TypeID) -> bool:
+    try:
+        return bool(stored.dtype.hasobject)
+    except (TypeError, ValueError):  # NumPy has no such type; plain bytes can still be copied.
+        if stored.detect_class(h5t.VLEN) or stored.detect_class(h5t.REFERENCE):
+            raise
+        return False
+
+
+def place_of(dataset: h5py.Dataset) -> str:
+    return f"{dataset.file.filename}: '{dataset.name[1:]}'"
+
+
+def memory_type(dataset: h5py.Dataset, dtype: DType) -> h5t.TypeID:
+    """How to describe an array of the dataset's `dtype` to HDF5, which converts nothing that is opaque."""
+    stored = dataset.id.get_type()
+    return stored if isinstance(stored, h5t.TypeOpaqueID) else hdf5_type(dtype)
+
+
+def with_filters(dataset: h5d.DatasetID, read: Callable[[], T]) -> T:
+    """Call `read`. Filters that HDF5 lacks, such as Blosc, Zstandard and LZ4, are loaded if it needs them."""
+    try:
+        return read()
+    except OSError:
+        if not (lacked := _lacked_filter(dataset)):
+            raise
+    where = f"{place_of(h5py.Dataset(dataset, readonly=True))} is compressed with {lacked}"
+    import_extra("hdf5plugin", "hdf5", f"{where}, which")
+    if _lacked_filter(dataset):
+        raise InputError(f"{where}, which neither HDF5 nor hdf5plugin can read")
+    return read()
+
+
+def _lacked_filter(dataset: h5d.DatasetID) -> str | None:
+    properties = dataset.get_create_plist()
+    for code, _, _, name in map(properties.get_filter, range(properties.get_nfilters())):
+        if not h5z.filter_avail(code):
+            return f"filter {code}" + f" ({name.decode(errors='replace').partition(';')[0]})" * bool(name)
+    return None
 
 
 @functools.cache

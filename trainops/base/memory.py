@@ -43,3 +43,12 @@ def require_memory(count: int, what: str) -> None:
         raise InputError(
             f"{what} needs {format_bytes(count)} of memory, and {format_bytes(available)} is available"
         )
+
+
+def checked_empty(shape: tuple[int, ...], dtype: DType, what: str) -> Array:
+    """An uninitialised array of a shape that a file declares."""
+    require_memory(math.prod(shape) * dtype.itemsize, what)
+    try:
+        return np.empty(shape, dtype)
+    except ValueError:
+        raise InputError(f"{what} has an impossible shape: {dtype.name}{list(shape)}") from None

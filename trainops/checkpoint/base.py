@@ -12,7 +12,7 @@ import xxhash
 
 from trainops.base.dtypes import Array, DType
 from trainops.base.files import DamagedFile
-from trainops.base.memory import require_memory
+from trainops.base.memory import checked_empty
 from trainops.errors import InputError, did_you_mean
 
 DamagedCheckpoint = DamagedFile
@@ -51,6 +51,8 @@ class Checkpoint(ABC):
         self.others: dict[str, str] = {}
         # Entries that are further names of another, each with that one's key.
         self.ties: dict[str, str] = {}
+        # Entries that are read as float32, each with the narrower type that the file holds it in.
+        self.widened: dict[str, str] = {}
         self.checksummed: Collection[str] = ()
         self._verified: set[str] = set()
         with ExitStack() as resources:
@@ -79,6 +81,10 @@ class Checkpoint(ABC):
         """The names of all that it holds besides tensors and notes."""
         return list(self.others)
 
+    def stored_bytes(self, key: str) -> bytes | None:
+        """One of the `others`, as bytes that tell whether it is the same in another file of this format."""
+        return None
+
     def origin(self, key: str) -> "Checkpoint":
         """The layer that an entry is read from."""
         return next(layer for layer in reversed(self.layers) if key in layer.entries)
@@ -89,11 +95,7 @@ class Checkpoint(ABC):
             raise InputError(f"{self.path} has no tensor '{key}'{did_you_mean(key, self.entries)}")
         entry = self.entries[key]
         if out is None:
-            require_memory(entry.nbytes, f"{self.path}: '{key}'")
-            try:
-                out = np.empty(*entry)
-            except ValueError:
-                raise DamagedCheckpoint(f"{self.path}: '{key}' has an impossible shape: {entry}") from None
+            out = checked_empty(*entry, f"{self.path}: '{key}'")
         elif (wanted := TensorType(out.shape, out.dtype)) != entry:
             raise InputError(f"{self.path}: '{key}' is {entry}, not {wanted}")
         if out.flags.c_contiguous:

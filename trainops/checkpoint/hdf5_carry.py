@@ -5,16 +5,17 @@ HDF5's own object copy would keep unchecksummed headers, refuse files in a newer
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import h5py
 import numpy as np
 from h5py import h5a, h5d, h5o, h5p, h5r, h5s, h5t, h5z
 
-from trainops.base.dtypes import Array
-from trainops.base.hdf5 import H5PY_ERRORS
+from trainops.base.dtypes import Array, DType, is_bfloat16
+from trainops.base.hdf5 import H5PY_ERRORS, hdf5_type, holds_pointers, is_keras_bfloat16, with_filters
 from trainops.base.memory import require_memory
+from trainops.base.netcdf import PACKING_ATTRIBUTES
 from trainops.checkpoint import layout
 from trainops.checkpoint.hdf5_reader import CHECKSUM_NAME, Hdf5Checkpoint
 from trainops.checkpoint.hdf5_tree import decoded, encoded
@@ -31,6 +32,8 @@ class Carrier:
         self._target = target
         self._heirs: list[tuple[str, str]] = []
         self._unfilled: list[tuple[str, str]] = []
+        # By new path, the attributes that said how the old values were stored.
+        self._outdated: dict[str, Collection[str]] = {}
 
     def copy(self, old_path: str, new_path: str, link_properties: h5p.PropLCID) -> Any:
         """Copy a dataset or a named type, without its attributes."""
@@ -42,11 +45,23 @@ class Carrier:
             old.get_type(),
             lambda stored: h5d.create(self._target.id, name, stored, space, storage, link_properties),
         )
-        if _holds_pointers(old.get_type()):
+        if holds_pointers(old.get_type()):
             self._unfilled.append((old_path, new_path))
         else:
             self._copy_values(old_path, old, new, (h5s.ALL, h5s.ALL))
         return new
+
+    def replacement_type(self, old_path: str, new_path: str, dtype: DType) -> h5t.TypeID:
+        """The type in which to store new values for a dataset, so that the file's own tool reads them."""
+        if self.source.is_packed(old_path):
+            self._outdated[new_path] = PACKING_ATTRIBUTES
+        elif old_path in self.source.paths_with_attributes:
+            old = self.source.file[encoded(old_path)]
+            if isinstance(old, h5py.Dataset) and is_keras_bfloat16(old):
+                if is_bfloat16(dtype):
+                    return old.id.get_type().copy()
+                self._outdated[new_path] = ["dtype"]
+        return hdf5_type(dtype)
 
     def inherit(self, old_path: str, new_path: str) -> None:
         """Let the new object take the old one's attributes, and the references to it."""
@@ -64,8 +79,9 @@ class Carrier:
         old, new = self._open(old_path, new_path)
         names: list[bytes] = []
         h5a.iterate(old, names.append)
+        left_out = layout.ROOT_ATTRIBUTES if new_path == "/" else self._outdated.get(new_path, ())
         for name in sorted(names):
-            if name != CHECKSUM_NAME and not (new_path == "/" and decoded(name) in layout.ROOT_ATTRIBUTES):
+            if name != CHECKSUM_NAME and decoded(name) not in left_out:
                 attribute = h5a.open(old, name)
                 create = functools.partial(h5a.create, new, name, space=attribute.get_space())
                 self._copy_values(old_path, attribute, _with_same_type(attribute.get_type(), create), ())
@@ -78,11 +94,15 @@ class Carrier:
             return
         stored = old.get_type()
         require_memory(math.prod(old.shape) * stored.get_size(), f"{self.source.path}: '{path}'")
-        if _holds_pointers(stored):
+        if holds_pointers(stored):
             values, in_memory = np.zeros(old.shape, old.dtype), h5t.py_create(old.dtype)
         else:
             values, in_memory = np.empty(old.shape, f"V{stored.get_size()}"), stored
-        old.read(*selections, values, in_memory)
+        read = functools.partial(old.read, *selections, values, in_memory)
+        if isinstance(old, h5d.DatasetID):
+            with_filters(old, read)
+        else:
+            read()
         self._repoint(values)
         new.write(*selections, values, in_memory)
 
@@ -113,15 +133,6 @@ class Carrier:
         if isinstance(old, h5r.RegionReference):
             return h5r.create(self._target.id, path, h5r.DATASET_REGION, h5r.get_region(old, file))
         return h5r.create(self._target.id, path, h5r.OBJECT)
-
-
-def _holds_pointers(stored: h5t.TypeID) -> bool:
-    try:
-        return bool(stored.dtype.hasobject)
-    except (TypeError, ValueError):  # NumPy has no such type; plain bytes can still be copied.
-        if stored.detect_class(h5t.VLEN) or stored.detect_class(h5t.REFERENCE):
-            raise
-        return False
 
 
 def _with_same_type(stored: h5t.TypeID, create: Callable[[h5t.TypeID], Any]) -> Any:

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -13,9 +14,19 @@ import xxhash
 from h5py import h5a, h5o, h5s, h5t
 
 from trainops.base.dtypes import Array
-from trainops.base.hdf5 import dataset_dtype, hdf5_type, open_hdf5, read_dataset, reporting_damage
+from trainops.base.hdf5 import (
+    dataset_dtype,
+    hdf5_type,
+    holds_pointers,
+    memory_type,
+    open_hdf5,
+    read_dataset,
+    reporting_damage,
+    with_filters,
+)
 from trainops.base.keys import RUN_STATE
 from trainops.base.memory import require_memory
+from trainops.base.netcdf import Packing, packing_of
 from trainops.checkpoint import layout
 from trainops.checkpoint.base import (
     BLOCK_ELEMENTS,
@@ -56,6 +67,7 @@ class Hdf5Checkpoint(Checkpoint):
         self.file = self._open_file(resources)
         self._paths: dict[str, str] = {}
         self._checksums: dict[str, str] = {}
+        self._packings: dict[str, Packing] = {}
         self._note_keys: list[str] = []
         self.checksummed = self._checksums.keys()
         self._read_header()
@@ -97,6 +109,9 @@ class Hdf5Checkpoint(Checkpoint):
         if h5a.exists(member, CHECKSUM_NAME):
             self._checksums[key] = _read_checksum(h5a.open(member, CHECKSUM_NAME))
         if (dtype := dataset_dtype(dataset)) is not None:
+            # What has a checksum was saved from a run's state, whatever attributes it inherited.
+            if key not in self._checksums and (packing := packing_of(dataset, dtype)):
+                self._packings[self._paths[key]], dtype = packing, packing.dtype
             self.entries[key] = TensorType(dataset.shape, dtype)
         elif key.startswith(RUN_STATE) and dataset.shape == () and dataset.dtype.kind == "S":
             self._note_keys.append(key)
@@ -127,7 +142,8 @@ class Hdf5Checkpoint(Checkpoint):
 
     def _read_into(self, key: str, out: Array) -> None:
         with reporting_damage(self.path):
-            read_dataset(self._dataset(key), out)
+            packing = self._packings.get(self._paths[key])
+            (packing.unpack if packing else read_dataset)(self._dataset(key), out)
         if key in self._checksums:
             self._check(key, checksum_of(bytes_of(out)))
 
@@ -136,7 +152,11 @@ class Hdf5Checkpoint(Checkpoint):
         with reporting_damage(self.path):
             dataset = self._dataset(key)
             # Slicing across compressed chunks would inflate each many times.
-            if entry.size <= BLOCK_ELEMENTS or dataset.id.get_offset() is None:
+            if (
+                entry.size <= BLOCK_ELEMENTS
+                or dataset.id.get_offset() is None
+                or self.is_packed(self._paths[key])
+            ):
                 yield from super().blocks(key)
                 return
             digest = xxhash.xxh3_64()
@@ -144,10 +164,22 @@ class Hdf5Checkpoint(Checkpoint):
             for start, count in _slabs(entry.shape):
                 block = np.empty(math.prod(count), entry.dtype)
                 selection.select_hyperslab(start, count)
-                dataset.id.read(h5s.create_simple(count), selection, block, hdf5_type(entry.dtype))
+                dataset.id.read(h5s.create_simple(count), selection, block, memory_type(dataset, entry.dtype))
                 digest.update(bytes_of(block))
                 yield block
         self._check(key, digest.hexdigest())
+
+    def is_packed(self, path: str) -> bool:
+        return path in self._packings
+
+    def stored_bytes(self, key: str) -> bytes | None:
+        if self.others[key] in ("dangling link", "named type", "no data"):
+            return b""
+        with reporting_damage(self.path):
+            dataset = self._dataset(key)
+            stored = dataset.id.get_type()
+            require_memory(dataset.size * stored.get_size(), f"{self.path}: '{key}'")
+            return with_filters(dataset.id, lambda: _bytes_of_values(dataset))
 
     @functools.cached_property
     def paths_with_attributes(self) -> set[str]:
@@ -167,12 +199,26 @@ class Hdf5Checkpoint(Checkpoint):
 
     def checksum_at(self, path: str) -> str | None:
         """The checksum of the tensor stored at `path`, verified if it had one. None for anything else."""
-        if (key := self._keys_by_path.get(path)) is None:
+        if (key := self._keys_by_path.get(path)) is None or self.is_packed(path):
             return None
         digest = xxhash.xxh3_64()
         for block in self.blocks(key):
             digest.update(bytes_of(block))
         return digest.hexdigest()
+
+
+def _bytes_of_values(dataset: h5py.Dataset) -> bytes | None:
+    """None for references, which mean nothing outside their file."""
+    stored = dataset.id.get_type()
+    if stored.detect_class(h5t.REFERENCE):
+        return None
+    if holds_pointers(stored):
+        with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+            return repr(dataset[()]).encode()
+    values = np.zeros(dataset.shape, f"V{stored.get_size()}")
+    if values.size:
+        dataset.id.read(h5s.ALL, h5s.ALL, values, stored)
+    return bytes(stored.encode()) + repr(dataset.shape).encode() + values.tobytes()
 
 
 def _read_checksum(attribute: h5a.AttrID) -> str:

@@ -92,7 +92,12 @@ class _Writer:
             h5g.create(self._file.id, name, self._utf8_names, self._group_properties)
         elif node.new_key is not None:
             data = self._data(node.new_key)
-            stored = h5t.py_create(data.dtype) if node.new_key in self._notes else hdf5_type(data.dtype)
+            if node.new_key in self._notes:
+                stored = h5t.py_create(data.dtype)
+            elif self._carrier and node.source:
+                stored = self._carrier.replacement_type(node.source, path, data.dtype)
+            else:
+                stored = hdf5_type(data.dtype)
             space = h5s.create_simple(data.shape)
             dataset = h5d.create(
                 self._file.id, name, stored, space, self._dataset_properties, self._utf8_names

@@ -82,6 +82,11 @@ class NpzCheckpoint(Checkpoint):
             if fortran_order:
                 out[...] = stored.T
 
+    def stored_bytes(self, key: str) -> bytes | None:
+        require_memory(self._members[key].file_size, f"{self.path}: '{key}'")
+        with self._reporting_damage():
+            return self._archive.read(self._members[key])
+
     @contextmanager
     def _reporting_damage(self) -> Iterator[None]:
         try:

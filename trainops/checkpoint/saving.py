@@ -16,6 +16,7 @@ from trainops.errors import InputError
 
 # The other formats are imported where they are used, to keep them out of the start-up time.
 
+_MOST_AXES_IN_HDF5 = 32
 _DTYPES_LACKED = {"npz": "bfloat16", "safetensors": "complex128"}
 
 
@@ -109,5 +110,7 @@ def _check_entries(path: Path, entries: Mapping[str, TensorType]) -> None:
         check_key(key)
         if lacked and entry.dtype.name == lacked:
             raise InputError(f"cannot write {path}: '{key}' is {lacked}, which .{format} lacks; use .h5")
+        if format == "HDF5" and len(entry.shape) > _MOST_AXES_IN_HDF5:
+            raise InputError(f"cannot write {path}: '{key}' has more than HDF5's {_MOST_AXES_IN_HDF5} axes")
         if (format, key) == ("safetensors", "__metadata__"):
             raise InputError(f"cannot write {path}: .{format} reserves the key '{key}'")

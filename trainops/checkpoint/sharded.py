@@ -39,6 +39,7 @@ class ShardedCheckpoint(Checkpoint):
             else:
                 self.others[key] = shard.others[key]
         self.ties = {key: shard.ties[key] for key, shard in self._holders.items() if key in shard.ties}
+        self.widened = {key: x.widened[key] for key, x in self._holders.items() if key in x.widened}
         self.checksummed = {key for key, shard in self._holders.items() if key in shard.checksummed}
 
     def _weight_map(self) -> dict[str, str]:
@@ -60,3 +61,6 @@ class ShardedCheckpoint(Checkpoint):
 
     def _read_into(self, key: str, out: Array) -> None:
         self._holders[key].read(key, out)
+
+    def stored_bytes(self, key: str) -> bytes | None:
+        return self._holders[key].stored_bytes(key)

@@ -61,11 +61,15 @@ def _loss(path: Path, format: Format, keys: Collection[str], sources: Iterable[P
             return f"it is not a checkpoint in {format} format"
         # Its own safetensors are told by their header, as the library that reads them may not be installed.
         header = file.read(min(int.from_bytes(start[:8], "little"), 100 << 20) * (format == "safetensors"))
-    if f'"{CHECKSUM_ATTRIBUTE}"'.encode() in header or any(same_file(path, source) for source in sources):
+    if f'"{CHECKSUM_ATTRIBUTE}"'.encode() in header:
+        return None
+    is_source = any(same_file(path, source) for source in sources)
+    if is_source and format != "safetensors":
         return None
     try:
         with open_file(path) as old:
-            lost = [] if old.is_own else [*old.extras(), *(key for key in old.entries if key not in keys)]
+            replaced = old.entries if is_source else keys
+            lost = [] if old.is_own else [*old.extras(), *(key for key in old.entries if key not in replaced)]
     except DamagedCheckpoint:
         return None
     return f"trainops did not save it as a checkpoint, and its '{lost[0]}' would be lost" if lost else None

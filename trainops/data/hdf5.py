@@ -6,7 +6,8 @@ from pathlib import Path
 import h5py
 
 from trainops.base.dtypes import Array
-from trainops.base.hdf5 import dataset_dtype, hdf5_type, links, open_hdf5, read_dataset
+from trainops.base.hdf5 import dataset_dtype, links, memory_type, open_hdf5, read_dataset
+from trainops.base.netcdf import packing_of
 from trainops.data.files import map_array
 from trainops.data.keys import choose_key
 from trainops.data.messages import blaming
@@ -34,9 +35,12 @@ def _find(path: Path, file: h5py.File, key: str | None) -> str:
 
 def _read(path: Path, dataset: h5py.Dataset) -> Array:
     dtype, offset = dataset_dtype(dataset), dataset.id.get_offset()
+    packing = None if dtype is None else packing_of(dataset, dtype)
+    if packing and (offset is None or packing.changes(dataset)):
+        return packing.unpack(dataset)
     # A dataset that was never written has no storage, whatever offset it reports.
     is_one_block = offset is not None and dataset.id.get_storage_size() > 0
-    if dtype is not None and is_one_block and dataset.id.get_type() == hdf5_type(dtype):
+    if dtype is not None and is_one_block and dataset.id.get_type() == memory_type(dataset, dtype):
         mapped = map_array(path, offset, dtype, dataset.shape)
         if mapped is not None:
             return mapped

@@ -14,7 +14,8 @@ from trainops.base.memory import require_memory
 from trainops.checkpoint import Checkpoint, TensorType, open_checkpoint, probe_checkpoint
 from trainops.checkpoint.contents import Contents
 from trainops.checkpoint.saving import write_contents
-from trainops.errors import InputError
+from trainops.errors import InputError, log
+from trainops.toolbox.unread import compare_unread
 
 _MOST_MISMATCHES_SHOWN = 20
 
@@ -67,6 +68,12 @@ def _require_same_tensors(checkpoints: Sequence[Checkpoint]) -> None:
             raise InputError(
                 "\n".join([f"{first.path} and {other.path} hold different tensors:", *mismatches])
             )
+        for unread in compare_unread(first, other):
+            problem = f"cannot average '{unread.key}' of {first.path} and {other.path}: {unread.finding}"
+            if first.others.get(unread.key) == "opaque":  # Weights, most likely, of a type that HDF5 lacks.
+                raise InputError(f"{problem}. To leave it out, use 'trainops convert --only'.")
+            if unread.may_be_numbers:
+                log.warning("%s", problem)
 
 
 @np.errstate(all="ignore")

@@ -1,6 +1,6 @@
 """How the tensors of two checkpoints differ."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ from trainops.base.dtypes import Array
 from trainops.checkpoint import Checkpoint, TensorType, open_checkpoint
 from trainops.checkpoint.base import split_into_blocks
 from trainops.errors import InputError
+from trainops.toolbox.unread import Unread, compare_unread
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,14 @@ class Comparison:
     b: Path
     tensor_count: int
     differences: list[Difference]
+    # What cannot be read as a tensor, and is not the same byte for byte.
+    unread: list[Unread] = field(default_factory=list)
 
     @property
     def same(self) -> bool:
-        return all(difference.tolerated for difference in self.differences)
+        return all(difference.tolerated for difference in self.differences) and all(
+            each.tolerated for each in self.unread
+        )
 
 
 def diff_checkpoints(a: str | Path, b: str | Path, *, rtol: float = 0, atol: float = 0) -> Comparison:
@@ -46,9 +51,12 @@ def diff_checkpoints(a: str | Path, b: str | Path, *, rtol: float = 0, atol: flo
     if not (rtol >= 0 and atol >= 0):
         raise InputError(f"tolerances must be 0 or more, not rtol {rtol} and atol {atol}")
     with open_checkpoint(a) as first, open_checkpoint(b) as second:
-        keys = sorted(first.entries.keys() | second.entries.keys())
+        unread = list(compare_unread(first, second))
+        keys = sorted((first.entries.keys() | second.entries.keys()) - {each.key for each in unread})
         differences = [found for key in keys if (found := _compare(first, second, key, rtol, atol))]
-    return Comparison(first.path, second.path, len(keys), differences)
+    return Comparison(
+        first.path, second.path, len(keys) + sum(not each.tolerated for each in unread), differences, unread
+    )
 
 
 @np.errstate(all="ignore")

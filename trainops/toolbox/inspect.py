@@ -57,17 +57,16 @@ def inspect_checkpoint(path: str | Path) -> Inspection:
 
 
 def _summarise(checkpoint: Checkpoint, key: str, problems: list[str]) -> TensorSummary:
-    shape, dtype = entry = checkpoint.entries[key]
+    entry = checkpoint.entries[key]
+    shape, dtype = entry.shape, checkpoint.widened.get(key, entry.dtype.name)
     try:
         statistics = _statistics(checkpoint.blocks(key), entry.size)
     except InputError as error:
         problems.append(str(error))
         return TensorSummary(
-            key, shape, dtype.name, "damaged" if isinstance(error, DamagedCheckpoint) else "unread"
+            key, shape, dtype, "damaged" if isinstance(error, DamagedCheckpoint) else "unread"
         )
-    return TensorSummary(
-        key, shape, dtype.name, "ok" if key in checkpoint.checksummed else "none", *statistics
-    )
+    return TensorSummary(key, shape, dtype, "ok" if key in checkpoint.checksummed else "none", *statistics)
 
 
 @np.errstate(all="ignore")

@@ -91,3 +91,5 @@ if __name__ == "__main__":
     torch.save(torch.nn.Linear(1, 1), RECORDED / "module.pt")
     torch.serialization.set_crc32_options(False)
     torch.save(values, RECORDED / "unchecked.bin")
+    torch.serialization.set_crc32_options(True)
+    torch.save({"w": torch.tensor([[1, -3], [448, 0.5]]).to(torch.float8_e4m3fn).T}, RECORDED / "float8.pt")

@@ -41,6 +41,10 @@ def test_a_training_checkpoint_has_the_paths_to_its_values_as_keys(name):
         assert checkpoint.others.items() > {"arguments/name": "text", "sparse": "sparse"}.items()
 
 
+def test_float8_is_read_as_float32():
+    assert bits(loaded(RECORDED / "float8.pt")) == bits({"w": np.float32([[1, 448], [-3, 0.5]])})
+
+
 def test_a_run_trains_a_tied_tensor_under_both_names(tmp_path):
     spec = trainops.load_spec({"variables": {"w": {"key": "head"}}, "ops": {"halve": "Assign(w, w / 2)"}})
     with trainops.Run(spec, restore=RECORDED / "tensors.pt", engine="numpy") as run:

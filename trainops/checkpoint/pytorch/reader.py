@@ -54,8 +54,11 @@ class TorchCheckpoint(Checkpoint):
             value = value.value
         elif isinstance(value, int | float | complex | list | tuple):
             value = np.array(value)
-        if isinstance(value, View) and value.dtype in dtypes.NAMES:
-            self.entries[key], self._values[key] = TensorType(value.shape, dtypes.named(value.dtype)), value
+        if isinstance(value, View) and value.dtype in (*dtypes.NAMES, *dtypes.FLOAT8_NAMES):
+            if value.dtype in dtypes.FLOAT8_NAMES:
+                self.widened[key] = value.dtype
+            dtype = dtypes.FLOAT32 if key in self.widened else dtypes.named(value.dtype)
+            self.entries[key], self._values[key] = TensorType(value.shape, dtype), value
             if self.entries[key].size and _end(value) > value.storage.nbytes:
                 raise ValueError(f"'{key}' reaches past the end of its storage")
             refuse_swelling(self.path, value.storage.nbytes, self.entries[key].nbytes)
@@ -70,7 +73,13 @@ class TorchCheckpoint(Checkpoint):
         view = self._values[key]
         if not isinstance(view, View):
             out[...] = view
-            return
+        elif key in self.widened:
+            self._read_view(view, narrow := np.empty(out.shape, dtypes.stored(view.dtype)))
+            out[...] = narrow
+        else:
+            self._read_view(view, out)
+
+    def _read_view(self, view: View, out: Array) -> None:
         if not out.size:
             return
         strides = [
@@ -109,7 +118,7 @@ class TorchCheckpoint(Checkpoint):
 def _end(view: View) -> int:
     """The number of bytes of its storage up to the end of a tensor that is not empty."""
     last = sum((size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True))
-    return (view.start + last + 1) * dtypes.named(view.dtype).itemsize
+    return (view.start + last + 1) * dtypes.stored(view.dtype).itemsize
 
 
 def _leaves(root: Any) -> Iterator[tuple[str, Any]]:

@@ -38,9 +38,17 @@ _STORAGE_DTYPES = {
     },
     "torch.storage.UntypedStorage": "uint8",
 }
-_FLOAT8 = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu")
 _CONSTANTS = (
-    *(*dtypes.NAMES, *_FLOAT8, "complex32", "float4_e2m1fn_x2", "qint8", "quint8", "qint32", "Tensor"),
+    *(
+        *dtypes.NAMES,
+        *dtypes.FLOAT8_NAMES,
+        "complex32",
+        "float4_e2m1fn_x2",
+        "qint8",
+        "quint8",
+        "qint32",
+        "Tensor",
+    ),
     *(
         "per_tensor_affine",
         "per_channel_affine",
