@@ -3,7 +3,7 @@
 Each pass over the data gathers the sums and rows that the next can use; most specs need one.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -11,15 +11,8 @@ from trainops.base.dtypes import Array
 from trainops.base.memory import aligned_empty, require_memory
 from trainops.compiler.executable import Executable
 from trainops.compiler.graph import layout
-from trainops.compiler.graph.control import update
-from trainops.compiler.graph.dataflow import Graph
-from trainops.compiler.graph.nodes import Node, Tensor, bounds
-from trainops.compiler.graph.partition import Part, Partition, Share
-from trainops.compiler.graph.primitives import Stored
-from trainops.compiler.graph.state import State
-from trainops.compiler.plan.fusion import prune
-from trainops.compiler.scalar.reference import identity
 from trainops.data.loaded import Data
+from trainops.session.passes import NeedsOneBatch, Passes
 from trainops.session.store import Store, state_bytes
 from trainops.session.tapes import Tapes, field_of
 from trainops.spec.model import Entry, Spec
@@ -29,47 +22,6 @@ _SLICE_SECONDS = 0.05
 _TICKS_AT_ONCE = 1 << 16
 
 
-class _NeedsOneBatch(Exception):
-    """Parts whose lengths depend on the data cannot be gathered across batches."""
-
-
-class _Passes:
-    """The graph of one batch of `size` rows: the updates of each pass, and then the outputs."""
-
-    def __init__(self, whole: TracedStep, total: int, size: int) -> None:
-        assert whole.rows is not None
-        self.graph = graph = Graph(whole.graph.float_dtype)
-        self.effects: list[list[Node]] = []
-        self._total = total
-        wanted = list(whole.outputs.values())
-        needed = [
-            x.node for output in wanted for x in (output, *output.guard, *output.counts()) if x.value is None
-        ]
-        with graph.building():
-            first = graph.tick("first")
-            share = Share(total, size, first, layout.iota(size) + first, self._combine, wide=True)
-            results = Partition(prune(needed), whole.rows, share).finish(wanted)
-        self.outputs = dict(zip(whole.outputs, results, strict=True))
-
-    def _combine(self, parts: Sequence[Part]) -> list[Tensor]:
-        graph, wholes = self.graph, []
-        for kind, x, shape in parts:
-            if any(not isinstance(dim, int) for dim in shape):
-                raise _NeedsOneBatch
-            start = 0 if kind == "rows" else identity(kind, x.dtype)
-            key = f"_trainops/gathered/{len(graph.states)}"
-            state = graph.declare(State(key, x.dtype, bounds(shape), start, transient=True))
-            wholes.append(graph.read(state))
-            if kind == "rows":
-                places = layout.iota(x.shape[0]) + graph.tick("first") * (state.shape[0] // self._total)
-                update([state], lambda _, new: [new], [x], indices=places, distinct=True)
-            else:
-                update([state], lambda old, new, kind=kind: [old.apply(kind, old, new)], [x])
-        self.effects.append(graph.effects)
-        graph.effects = []
-        return wholes
-
-
 class Inference:
     def __init__(self, spec: Spec, outputs: Mapping[str, Entry], store: Store) -> None:
         needed = spec.closure(name for entry in outputs.values() for name in entry.uses)
@@ -77,14 +29,14 @@ class Inference:
         self._spec, self._outputs, self._store = spec, outputs, store
         request = Request(spec, data, store.checkpoint, needed, outputs, training=False)
         self._size = spec.batch.size if spec.batch else 0
-        self._batches: list[_Passes] = []
+        self._batches: list[Passes] = []
         whole = TracedStep(request, data.rows, any_rows)
         if data.rows and data.rows > self._size:
             try:
                 self._batches = [
-                    _Passes(whole, data.rows, size) for size in (self._size, data.rows % self._size) if size
+                    Passes(whole, data.rows, size) for size in (self._size, data.rows % self._size) if size
                 ]
-            except _NeedsOneBatch:
+            except NeedsOneBatch:
                 self._batches = []
         if data.rows and not self._batches:
             whole = TracedStep(request, data.rows, layout.iota)
@@ -93,16 +45,10 @@ class Inference:
         self.row_wise = self._row_wise(whole)
         self._plan(self._batches[0] if self._batches else whole)
 
-    def _plan(self, last: "_Passes | TracedStep") -> None:
+    def _plan(self, last: Passes | TracedStep) -> None:
         self._gathered = list(last.graph.states.values()) if self._batches else []
         # Gathered rows are the result as they stand; a tape would hold them a second time.
-        self._direct = {
-            name: source.state
-            for name, x in last.outputs.items()
-            if not x.guard
-            and isinstance(source := x.unaliased().node.primitive, Stored)
-            and source.state in self._gathered
-        }
+        self._direct = last.direct if isinstance(last, Passes) else {}
         self._tapes = Tapes([field for field in self.fields if field.name not in self._direct], 1)
         self._tapes.attach([last.outputs], [last.graph])
         rounds = zip(*(batch.effects for batch in self._batches), strict=True)
