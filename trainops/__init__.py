@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from trainops.errors import InputError, NonFiniteError, RunError, TrainopsError
     from trainops.help import describe_ops, spec_schema
     from trainops.help.examples import copy_example, list_examples
+    from trainops.interop.exporting import export_model
     from trainops.interop.importing import import_model
     from trainops.interop.tensorflow import import_tf
     from trainops.job.training import train
@@ -36,6 +37,7 @@ _HOMES = {
     "session.queries": "check",
     "session.run": "Run",
     "spec": "Spec load_spec",
+    "interop.exporting": "export_model",
     "interop.importing": "import_model",
     "interop.tensorflow": "import_tf",
     "toolbox": "average_checkpoints convert_checkpoint diff_checkpoints inspect_checkpoint",
@@ -55,6 +57,7 @@ __all__ = [
     "describe_ops",
     "diff_checkpoints",
     "evaluate",
+    "export_model",
     "import_model",
     "import_tf",
     "infer",

@@ -66,5 +66,6 @@ for _command in (
     plot.plot,
     importing.import_model,
     importing.import_tf,
+    running.export,
 ):
     main.add_command(_command)

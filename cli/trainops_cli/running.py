@@ -1,4 +1,4 @@
-"""The commands on a spec: run-n, infer and check."""
+"""The commands on a spec: run-n, infer, export and check."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 import trainops
-from trainops.errors import log
+from trainops.errors import log, printable
 from trainops_cli.terminal import be_quiet, print_table, progress_bar
 
 if TYPE_CHECKING:
@@ -212,6 +212,25 @@ def infer(**options: Any) -> None:
     result = trainops.evaluate(**options)
     if options["out"] is None:
         result.write()
+
+
+@click.command()
+@_spec_options
+@click.option("--save", type=_PATH, metavar="FILE", required=True, help="The .onnx file to write.")
+def export(**options: Any) -> None:
+    """Write the outputs, as infer computes them, as an ONNX model.
+
+    SPEC may be a checkpoint, whose stored spec is then used. The feeds that the outputs need become inputs.
+
+    \b
+    Examples:
+      trainops export model.h5 --fetch logits --save model.onnx
+      trainops export model.yaml --restore run --fetch 'Softmax(logits)' --save model.onnx
+    """
+    made = trainops.export_model(**options)
+    sides = {"input": made.inputs, "output": made.outputs}
+    click.echo(printable(f"Wrote {' and '.join(map(str, made.files))}"))
+    print_table([(side, name, kind) for side, types in sides.items() for name, kind in types.items()])
 
 
 @click.command()

@@ -10,9 +10,17 @@ import numpy as np
 from trainops.base.dtypes import Array
 from trainops.base.files import atomic_write
 from trainops.base.memory import require_memory
-from trainops.checkpoint.base import Checkpoint, bytes_of
+from trainops.checkpoint.base import Checkpoint
 from trainops.checkpoint.contents import Contents
-from trainops.checkpoint.onnx_file import OnnxFile, dtype_of, key_of, type_name
+from trainops.checkpoint.onnx_file import (
+    MOST_BYTES_IN_ONE_FILE,
+    OnnxFile,
+    data_path_of,
+    dtype_of,
+    key_of,
+    store,
+    type_name,
+)
 from trainops.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,10 +28,6 @@ if TYPE_CHECKING:
 
 # A smaller `Constant` node is a shape or a coefficient of the graph, of which there can be thousands.
 _FEWEST_VALUES_OF_A_CONSTANT = 65
-
-# A protocol buffer must stay under 2 GiB.
-_MOST_BYTES_IN_ONE_FILE = 2_000_000_000
-_ALIGNMENT = 4096
 
 
 class OnnxCheckpoint(Checkpoint):
@@ -55,9 +59,9 @@ class OnnxCheckpoint(Checkpoint):
         replaced = {id(self._tensors[key]): key for key in contents.entries}
         external = [each for each in self._file.tensors() if each.data_location == each.EXTERNAL]
         size = self.path.stat().st_size + sum(self._file.type_of(each).nbytes for each in external)
-        is_large = size > _MOST_BYTES_IN_ONE_FILE
+        is_large = size > MOST_BYTES_IN_ONE_FILE
         with ExitStack() as resources:
-            data_path = target.with_name(f"{target.name}.data")
+            data_path = data_path_of(target)
             if is_large and data_path.exists() and not target.exists():
                 raise InputError(f"cannot write {target}: its data would replace {data_path}")
             data_file = resources.enter_context(atomic_write(data_path)) if is_large else None
@@ -66,7 +70,7 @@ class OnnxCheckpoint(Checkpoint):
                 is_external, key = tensor.data_location == tensor.EXTERNAL, replaced.get(id(tensor))
                 if key or is_external:
                     value = contents.tensor(key) if key else np.asarray(self._file.read(tensor), order="C")
-                    _store(tensor, value, data_file if is_external else None, data_path.name)
+                    store(tensor, value, data_file if is_external else None, data_path.name)
             file.write(self._file.model.SerializeToString())
 
 
@@ -82,17 +86,3 @@ def _named_tensors(graph: "GraphProto") -> Iterator[tuple[str, "TensorProto"]]:
 
 def _is_large(tensor: "TensorProto") -> bool:
     return bool(np.prod(tensor.dims, dtype=float) >= _FEWEST_VALUES_OF_A_CONSTANT)
-
-
-def _store(tensor: "TensorProto", value: Array, data_file: BinaryIO | None, location: str) -> None:
-    for field, _ in tensor.ListFields():
-        if field.name.endswith("_data") or field.name == "data_location":
-            tensor.ClearField(field.name)
-    if data_file is None:
-        tensor.raw_data = value.tobytes()
-        return
-    data_file.write(bytes(-data_file.tell() % _ALIGNMENT))
-    tensor.data_location = tensor.EXTERNAL
-    for key, text in {"location": location, "offset": data_file.tell(), "length": value.nbytes}.items():
-        tensor.external_data.add(key=key, value=str(text))
-    data_file.write(bytes_of(value))

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from trainops.base.dtypes import Array, DType
 from trainops.base.files import DamagedFile, require_file
 from trainops.base.keys import RUN_STATE, VALUE
 from trainops.base.memory import require_memory
-from trainops.checkpoint.base import TensorType
+from trainops.checkpoint.base import TensorType, bytes_of
 from trainops.errors import InputError, import_extra
 
 if TYPE_CHECKING:
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 _MAX_MESSAGE = (1 << 31) - 1
 _MAX_AXES = 32
+
+# A protocol buffer must stay under 2 GiB.
+MOST_BYTES_IN_ONE_FILE = 2_000_000_000
+_ALIGNMENT = 4096
 
 
 def key_of(name: str) -> str:
@@ -43,6 +47,26 @@ def type_name(code: int) -> str:
     from onnx import TensorProto
 
     return TensorProto.DataType.Name(code).lower() if code in TensorProto.DataType.values() else f"#{code}"
+
+
+def data_path_of(model: Path) -> Path:
+    """Where the weights go that are too large for the model's own file."""
+    return model.with_name(f"{model.name}.data")
+
+
+def store(tensor: "TensorProto", value: Array, data_file: BinaryIO | None, location: str) -> None:
+    """Put the value in the tensor, or else at the end of the file that is to be named `location`."""
+    for field, _ in tensor.ListFields():
+        if field.name.endswith("_data") or field.name == "data_location":
+            tensor.ClearField(field.name)
+    if data_file is None:
+        tensor.raw_data = value.tobytes()
+        return
+    data_file.write(bytes(-data_file.tell() % _ALIGNMENT))
+    tensor.data_location = tensor.EXTERNAL
+    for key, text in {"location": location, "offset": data_file.tell(), "length": value.nbytes}.items():
+        tensor.external_data.add(key=key, value=str(text))
+    data_file.write(bytes_of(value))
 
 
 class OnnxFile:

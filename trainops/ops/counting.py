@@ -49,7 +49,7 @@ def Bincount(arr: Tensor, size: int, weights: Tensor) -> Tensor:
     return DenseBincount(layout.ravel(arr), size, layout.ravel(weights))
 
 
-def _buckets(x: Array, boundaries: Array) -> list[Array]:
+def bucket_numbers(x: Array, boundaries: Array) -> list[Array]:
     return [np.searchsorted(boundaries, x, "right").astype(INT32)]
 
 
@@ -61,10 +61,10 @@ def Bucketize(input: Tensor, boundaries: Tensor) -> Tensor:
         raise InputError(f"'boundaries' must be a list in ascending order, not {limits.tolist()}")
     # Integers are compared as float32 too.
     x = input if input.dtype == FLOAT64 else input.cast(FLOAT32)
-    return routines.call(_buckets, [x, current().constant(limits)], Type(INT32, x.shape))[0]
+    return routines.call(bucket_numbers, [x, current().constant(limits)], Type(INT32, x.shape))[0]
 
 
-def _extreme_rows(data: Array, ids: Array, count: Array, ufunc: np.ufunc, start: float) -> list[Array]:
+def extreme_rows(data: Array, ids: Array, count: Array, ufunc: np.ufunc, start: float) -> list[Array]:
     extremes = np.full((int(count), *data.shape[1:]), start, data.dtype)
     ufunc.at(extremes, ids, data)
     return [extremes]
@@ -80,7 +80,7 @@ def _extremes(data: Tensor, segment_ids: Tensor, count: Dim, ufunc: np.ufunc, *,
     kept = where(spanning(ids, data.rank) < 0, current().constant(start, weak=data.weak), data)
     ids, rows = flatten(checked(maximum(ids, 0), count, "segment id"), kept)
     size, output = layout.length_tensor(count), Type(data.dtype, (count, *rows.shape[1:]), data.weak)
-    (extremes,) = routines.call(_extreme_rows, [rows, ids, size], output, settings=(ufunc, start.item()))
+    (extremes,) = routines.call(extreme_rows, [rows, ids, size], output, settings=(ufunc, start.item()))
 
     def backward(g: Tensor) -> list[Tensor]:
         chosen = equal(rows, take(extremes, ids))

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from trainops.base.dtypes import BOOL, INT64, Array, DType
-from trainops.compiler.graph import layout, routines
+from trainops.compiler.graph import composites, layout, routines
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.elementwise import full_like, literal, widened
@@ -80,7 +80,10 @@ def _sliced(x: Tensor, axis: int, part: slice) -> Tensor:
         return x
     if isinstance(size, int) and all(end is None or end.value is not None for end in ends):
         chosen = range(*slice(*known).indices(size))
-        return layout.narrow(x, axis, chosen.start, len(chosen), chosen.step if len(chosen) > 1 else 1)
+        y = layout.narrow(x, axis, chosen.start, len(chosen), chosen.step if len(chosen) > 1 else 1)
+        # Different slices can give the same view, or all of x.
+        kind = composites.Slice(axis, known[0], known[1], step or 1)
+        return current().alias(y, identity=kind).known_as(kind, x)
     return _sliced_in_each_step(x, axis, ends[:2], step or 1)
 
 
@@ -145,7 +148,7 @@ def ResourceGather(
     return GatherV2(current().read(resource), indices, batch_dims, batch_dims)
 
 
-def _nonzero(condition: Array) -> list[Array]:
+def nonzero_places(condition: Array) -> list[Array]:
     return [np.argwhere(condition)]
 
 
@@ -153,7 +156,7 @@ def _nonzero(condition: Array) -> list[Array]:
 def Where(condition: Tensor) -> Tensor:
     """The coordinates of the true or non-zero values, one to a row. To choose values, use SelectV2."""
     output = Type(INT64, (routines.VARIES, condition.rank))
-    return routines.call(_nonzero, [condition], output, bound=condition.size)[0]
+    return routines.call(nonzero_places, [condition], output, bound=condition.size)[0]
 
 
 class Coordinates:

@@ -125,7 +125,7 @@ def L2Loss(t: Tensor) -> Tensor:
     return in_single(lambda t: reduce_sum(t * 0.5 * t), t)
 
 
-def _running_sum(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Array]:
+def running_sum(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Array]:
     x = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
     sums = np.cumsum(x.astype(accumulator_dtype("add", x.dtype)), 0)
     if exclusive:
@@ -139,7 +139,7 @@ def Cumsum(x: Tensor, axis: int = 0, exclusive: bool = False, reverse: bool = Fa
     settings = (layout.axis_of(axis, x.rank), exclusive, reverse)
 
     def running(x: Tensor) -> Tensor:
-        return routines.call(_running_sum, [x], Type(x.dtype, x.shape, x.weak), settings=settings)[0]
+        return routines.call(running_sum, [x], Type(x.dtype, x.shape, x.weak), settings=settings)[0]
 
     sums = exactly(running, widened(x), span=lambda each: each.summed(x.shape[axis]))
     return with_gradient(sums, [x], lambda g: [Cumsum(g, axis, exclusive, not reverse)])

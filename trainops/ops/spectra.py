@@ -71,7 +71,7 @@ def transform(x: Array) -> list[Array]:
     return _parted(np.fft.rfft(x.astype(FLOAT64)))
 
 
-def _transposed_transform(real: Array, imaginary: Array, length: int) -> list[Array]:
+def transposed_transform(real: Array, imaginary: Array, length: int) -> list[Array]:
     return [np.fft.ifft(real.astype(FLOAT64) + 1j * imaginary, length, norm="forward").real]
 
 
@@ -88,7 +88,7 @@ def _spectrum(x: Tensor) -> list[Tensor]:
 def _signal(real: Tensor, imaginary: Tensor, length: int) -> Tensor:
     """The transpose of `_spectrum`."""
     parts, signal = [real, imaginary], Type(real.dtype, (*real.shape[:-1], length))
-    (x,) = routines.call(_transposed_transform, parts, signal, settings=(length,), leading=real.rank - 1)
+    (x,) = routines.call(transposed_transform, parts, signal, settings=(length,), leading=real.rank - 1)
     return with_gradient(x, parts, _spectrum)
 
 

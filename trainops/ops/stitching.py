@@ -20,11 +20,11 @@ from trainops.ops.values import Dims
 _MAX_PARTITIONS = 10_000
 
 
-def _positions(chosen: Array) -> list[Array]:
+def true_places(chosen: Array) -> list[Array]:
     return [np.flatnonzero(chosen)]
 
 
-def _last_writers(places: Array, size: Array) -> list[Array]:
+def last_writers(places: Array, size: Array) -> list[Array]:
     """For each place, the position of its last mention; for a place that has none, as far past the end."""
     writers = np.arange(int(size)) + len(places)
     writers[places] = np.arange(len(places))
@@ -34,7 +34,7 @@ def _last_writers(places: Array, size: Array) -> list[Array]:
 def laid_over(rows: Rows, table: Tensor) -> Tensor:
     """`table` with other rows at checked indices, where later ones replace earlier ones."""
     size = layout.length_tensor(table.shape[0])
-    (writers,) = routines.call(_last_writers, [rows.indices, size], Type(INT64, table.shape[:1]))
+    (writers,) = routines.call(last_writers, [rows.indices, size], Type(INT64, table.shape[:1]))
     return take(layout.concat([rows.values, table], 0), writers)
 
 
@@ -55,7 +55,7 @@ def DynamicPartition(data: Tensor, partitions: Tensor, num_partitions: int) -> l
     numbers, rows = _as_rows(checked(partitions, num_partitions, "partition"), data)
     output, room = Type(INT64, (routines.VARIES,)), numbers.size
     places = [
-        routines.call(_positions, [equal(numbers, i)], output, bound=room) for i in range(num_partitions)
+        routines.call(true_places, [equal(numbers, i)], output, bound=room) for i in range(num_partitions)
     ]
     parts = [take(rows, each) for (each,) in places]
     # Their lengths depend on the data, but their sum does not, and DynamicStitch can use that.

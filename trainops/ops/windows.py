@@ -20,7 +20,7 @@ from trainops.ops.linear import Einsum
 def same(slide: Slide, size: int) -> Slide:
     """With the margins that give one result for each stride."""
     needed = max((math.ceil(size / slide.stride) - 1) * slide.stride + slide.reach - size, 0)
-    return slide._replace(before=needed // 2, after=needed - needed // 2)
+    return slide._replace(before=needed // 2, after=needed - needed // 2, is_same=True)
 
 
 def _positions(x: Tensor, window: Window) -> list[int]:

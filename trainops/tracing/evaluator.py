@@ -130,7 +130,7 @@ class Evaluator:
                 f"{what} must be one value that is known before step 1; to choose by the data, "
                 "use SelectV2(condition, t, e)"
             )
-        return bool(x.value)
+        return self.graph.decide(x)
 
     def _operate(self, op: Op, left: Value, right: Value) -> Value:
         """Null and text can be compared too, to tell how a function was called."""

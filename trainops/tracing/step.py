@@ -12,7 +12,7 @@ from trainops.compiler.graph.sites import Site
 from trainops.compiler.graph.state import State
 from trainops.data.loaded import Data
 from trainops.errors import InputError
-from trainops.ops.values import Outputs, to_tensor
+from trainops.ops.values import Outputs, Value, to_tensor
 from trainops.spec.model import Entry, Spec
 from trainops.spec.parser import BUILT_IN
 from trainops.spec.syntax import names_in
@@ -26,7 +26,8 @@ from trainops.tracing.variables import Shapeless, Variables
 class Request:
     """What to trace: the `needed` names, and with `everything` all else that the data allows.
 
-    A variable whose key is in `stand_ins` is read from under that other key.
+    A variable whose key is in `stand_ins` is read from under that other key. A feed in
+    `supplied` is what that function adds to the graph, and needs no data.
     """
 
     spec: Spec
@@ -38,6 +39,7 @@ class Request:
     everything: bool = False
     trace_nan: bool = False
     stand_ins: Mapping[str, str] = field(default_factory=dict)
+    supplied: Mapping[str, Callable[[], Value]] = field(default_factory=dict)
 
 
 def any_rows(size: int) -> Tensor:
@@ -78,6 +80,8 @@ class TracedStep:
     def _add_feeds(self) -> None:
         data, evaluator = self.request.data, self._evaluator
         for name, loaded in data.feeds.items():
+            if name in self.request.supplied:
+                continue
             with self.graph.at(Site(loaded.feed.place, name)):
                 rows = self.rows if name in data.batched else None
                 value = feed_tensor(loaded, rows, changes=name in data.changing)
@@ -86,6 +90,9 @@ class TracedStep:
                     written = [value] if loaded.feed.plain and isinstance(value, Tensor) else []
                     evaluator.watch(value, "this feed", written)
                 self.values[name] = value
+        for name, supply in self.request.supplied.items():
+            with self.graph.at(Site(self.request.spec.feeds[name].place, name)):
+                self.values[name] = supply()
 
     def _add_variables(self) -> None:
         request, graph = self.request, self.graph

@@ -86,6 +86,8 @@ class Builder(Arithmetic):
         self.backward_passes: dict[tuple[Tensor, Guard], Callable[[Tensor], Tensor | None]] = {}
         # What ops share by name, as accumulators with a `shared_name` do.
         self.resources: dict[object, object] = {}
+        # Which way each condition that was settled while tracing went.
+        self.decisions: set[tuple[Site, bool]] = set()
         self.draws = Counter[str]()
         self.site = Site()
         self.scope = Scope()
@@ -134,7 +136,12 @@ class Builder(Arithmetic):
         guard = self.guard | condition.guard
         if condition.value is None or self.is_mode(condition):
             guard |= {condition}
-        return guard if condition.value is None or condition.value else guard | {self.never}
+        return guard if condition.value is None or self.decide(condition) else guard | {self.never}
+
+    def decide(self, condition: Tensor) -> bool:
+        """The truth of a constant on which it depends what nodes are added."""
+        self.decisions.add((self.site, holds := bool(condition.value)))
+        return holds
 
     def is_mode(self, condition: Tensor) -> bool:
         """Whether this is `training` or its opposite: the one constant that no other training run changes."""

@@ -5,13 +5,17 @@ from typing import NamedTuple, TypeAlias
 
 
 class Slide(NamedTuple):
-    """How a window moves along one axis, which has margins `before` and `after` it."""
+    """How a window moves along one axis, which has margins `before` and `after` it.
+
+    If `is_same`, the margins are those that give one result for each stride, whatever the axis's length.
+    """
 
     taps: int
     stride: int = 1
     dilation: int = 1
     before: int = 0
     after: int = 0
+    is_same: bool = False
 
     @property
     def reach(self) -> int:
@@ -71,6 +75,21 @@ class Activation:
     name: str
 
 
+@dataclass(frozen=True)
+class Slice:
+    """As in Python: a bound counts from the end if it is negative, and may lie beyond the axis."""
+
+    axis: int
+    start: int | None
+    stop: int | None
+    step: int
+
+
+@dataclass(frozen=True)
+class Safeguarded:
+    """The value of its input, by a longer way on which no partial result overflows."""
+
+
 Kind: TypeAlias = (
     Convolution
     | TransposedConvolution
@@ -79,4 +98,6 @@ Kind: TypeAlias = (
     | Attention
     | Standardisation
     | Activation
+    | Slice
+    | Safeguarded
 )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from trainops.base.dtypes import FLOAT32, FLOAT64, INT64, is_half
-from trainops.compiler.graph import layout
+from trainops.compiler.graph import composites, layout
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.elementwise import cast, common_type, promote, widened
@@ -57,7 +57,7 @@ def sum_over(x: Tensor, axes: Sequence[int], count: Tensor | int, *, keep: bool 
         safe = reduce_sum(x * unit, axes, keep=keep) / (denominator * unit)
     else:
         return plain
-    return current().shortcut(safe, plain)
+    return current().shortcut(safe, plain).known_as(composites.Safeguarded(), plain)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

@@ -208,7 +208,8 @@ def _settled(choice: Tensor, condition: Tensor, if_true: Tensor, if_false: Tenso
     """The side that a constant condition chooses. Both sides still get gradients, as at run time."""
     if condition.shape or condition.value is None:
         return choice
-    graph, chosen = current(), layout.broadcast(if_true if condition.value else if_false, choice.shape)
+    graph = current()
+    chosen = layout.broadcast(if_true if graph.decide(condition) else if_false, choice.shape)
     if graph.is_mode(condition) or not is_inexact(choice.dtype):
         return chosen if chosen.guard == choice.guard else graph.alias(chosen, guard=choice.guard)
     # A sparse gradient that passes through a choice comes out dense.

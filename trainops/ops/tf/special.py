@@ -26,7 +26,7 @@ _STIRLING_FROM = 10
 _WINITZKI = 0.147
 
 
-def _running_product(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Array]:
+def running_product(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Array]:
     x = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
     if exclusive:
         x = np.concatenate([np.ones_like(x[:1]), x[:-1]])
@@ -39,7 +39,7 @@ def Cumprod(x: Tensor, axis: int = 0, exclusive: bool = False, reverse: bool = F
     settings = (layout.axis_of(axis, x.rank), exclusive, reverse)
 
     def running(x: Tensor) -> Tensor:
-        return routines.call(_running_product, [x], Type(x.dtype, x.shape, x.weak), settings=settings)[0]
+        return routines.call(running_product, [x], Type(x.dtype, x.shape, x.weak), settings=settings)[0]
 
     def onwards(g: Tensor, products: Tensor) -> Tensor:
         return Cumsum(zero_with(g, g * products), axis, exclusive, not reverse)
