@@ -34,7 +34,7 @@ from trainops.tracing.feeds import CONSTANT_SIZE
 _Any: typing.TypeAlias = typing.Any  # The plain name is an op.
 
 # These need a spec: the graph that made a tensor, a key, or a place to keep slots.
-_SPEC_ONLY = ("Gradient", "Minimize", "ApplyGradients", "KeyMatches")
+_SPEC_ONLY = ("Gradient", "Minimize", "ApplyGradients", "KeyMatches", "Scan")
 # Below this many elements, NumPy is done before a kernel could be compiled.
 _WORTH_COMPILING = 1 << 16
 

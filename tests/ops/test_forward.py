@@ -24,6 +24,8 @@ from trainops.spec.catalogue import OPS
 ELSEWHERE = {
     "reflection": "functions/test_calls.py",
     "accumulators": "ops/test_accumulators.py",
+    "loops": "functions/test_scan.py",
+    "gradients": "functions/test_gradients.py",
     "optimizers": "ops/test_optimizers.py",
     "randomness": "ops/test_randomness.py",
     "metrics": "metrics/test_metrics.py",

@@ -8,6 +8,8 @@ from trainops.errors import InputError, did_you_mean
 # The start of the keys of everything in a run that is not a variable or a slot.
 RUN_STATE = "_trainops/"
 ACCUMULATORS = RUN_STATE + "accumulators/"
+# The slot that holds a variable's moving average.
+AVERAGE = "ema"
 
 # HDF5 has no name that is both a dataset and a group, so `w` beside `w/Adam` is stored at `w/_value`.
 VALUE = "_value"

@@ -29,6 +29,9 @@ The names after `->` are outputs: `name.output` picks one, and the bare name is 
 _LAYERS = """\
 These are [functions](functions.md), with the defaults, initialisers and variables of Keras 3.
 `trainops ops nn.Dense` prints one as it is written."""
+_DEFINED_OPTIMIZERS = """\
+These are [functions](functions.md#optimizers), with the formulas and defaults of Keras 3. Their arguments
+after `var`, `grad` and `count` are their settings. `trainops ops Lion` prints one as it is written."""
 _UPDATES = f"""\
 Each updates `var` and its slots in place. A `Sparse` form updates the rows in `indices`, one after another.
 A form without `Resource` also gives the new `var`. Whatever `use_locking` says, updates never overlap.
@@ -131,6 +134,10 @@ def _optimizers() -> Iterator[str]:
         for name, family in FAMILIES.items()
     ]
     yield _table(("Optimizer", "Settings", "Slots, and how they start"), rows)
+    yield _DEFINED_OPTIMIZERS
+    defined = filter(None, map(library("optimizers").own, library("optimizers").optimizer_names()))
+    rows = [(f"`{x.signature}`", " ".join(x.doc.split()), ", ".join(x.variables)) for x in defined]
+    yield _table(("Optimizer", "What it does", "Slots"), rows)
 
 
 def _rows(ops: Sequence[Op]) -> Iterator[tuple[str, str]]:

@@ -56,10 +56,14 @@ class Subroutine(ABC):
     ) -> Outputs:
         """`key` is as a spec would give it to this call."""
 
+    @abstractmethod
+    def default(self, argument: str) -> Value: ...
+
 
 Optimizer: TypeAlias = str | Subroutine
-Selection: TypeAlias = list[State | str | Outputs]
-"""Variables, patterns of their keys, and calls that own some."""
+Selection: TypeAlias = list[State | str]
+"""Variables, and patterns of their keys."""
+Targets: TypeAlias = Tensor | State | list[Tensor | State]
 Groups: TypeAlias = list[dict[str, Value]]
 
 
@@ -189,13 +193,22 @@ _to_mapping = _instance(dict, "a mapping")
 
 
 def _to_selection(value: Value) -> Selection:
-    def selector(item: Value) -> State | str | Outputs:
-        if isinstance(item, str) or (isinstance(item, Outputs) and item.members):
-            return item
-        state: State = _to_state(item)
-        return state
+    def selector(item: Value) -> State | str:
+        if isinstance(item, Outputs) and item.members:
+            raise InputError(f"for the variables of a call of {item.op}, give a pattern such as 'NAME/*'")
+        return item if isinstance(item, str) else _to_state(item)
 
-    return [selector(item) for item in ([value] if isinstance(value, Outputs) else _items(value))]
+    return [
+        selector(item)
+        for item in ([value] if isinstance(value, Outputs) and value.members else _items(value))
+    ]
+
+
+def _to_targets(value: Value) -> Targets:
+    def target(item: Value) -> Tensor | State:
+        return item if isinstance(item, State) else to_tensor(item)
+
+    return [target(item) for item in _items(value)] if isinstance(bare(value), list) else target(value)
 
 
 CONVERTERS: dict[Any, Callable[[Value], Any]] = {
@@ -206,6 +219,7 @@ CONVERTERS: dict[Any, Callable[[Value], Any]] = {
     Groups: lambda value: [_to_mapping(item) for item in _items(value)],
     Tensor: to_tensor,
     State: _to_state,
+    Targets: _to_targets,
     Tensor | State: lambda value: value if isinstance(value, State) else to_tensor(value),
     Tensor | SparseRows: lambda value: value if isinstance(value, SparseRows) else to_tensor(value),
     list[Tensor]: lambda value: [to_tensor(item) for item in _items(value)],

@@ -4,11 +4,11 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from trainops.base.dtypes import FLOAT32, FLOAT64, Array, is_half, is_inexact
+from trainops.base.dtypes import Array, is_half, is_inexact
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.alerts import keep, require
 from trainops.compiler.graph.builder import current
-from trainops.compiler.graph.control import update
+from trainops.compiler.graph.control import flushed, update
 from trainops.compiler.graph.elementwise import meet
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.rows import as_integers, checked
@@ -54,10 +54,7 @@ def apply_rule(
         if power is not None:
             inputs["lr_power"] = scalars[0].tracer.constant(power, var.dtype)
         new_var, *slots = family.rule(**inputs, **attributes)
-        if var.dtype in (FLOAT32, FLOAT64):
-            # A decaying slot would otherwise stick at a subnormal value, where arithmetic is slow.
-            slots = [slot.apply("flush", slot) for slot in slots]
-        return [new_var, *slots]
+        return [new_var, *map(flushed, slots)]
 
     return update(states, rule, [gradient, *settings.values()], indices=indices, distinct=distinct)
 

@@ -1,10 +1,11 @@
 """What the ops and the optimizer of one update rule need to know about it."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeAlias
 
 from trainops.compiler.scalar.formula import Scalar
+from trainops.errors import InputError, did_you_mean
 
 Rule: TypeAlias = Callable[..., Sequence[Scalar]]
 
@@ -48,3 +49,9 @@ class Family:
         self.hyperparameters = [x for x in self.inputs if x not in ("var", self.gradient, *self.slots)]
         FAMILIES[self.name] = self
         return rule
+
+
+def unknown_optimizer(name: str, known: Collection[str] = FAMILIES.keys()) -> InputError:
+    meant = {"sgd": "GradientDescent", "adamw": "Adam"}.get(name.lower(), name)
+    hint = did_you_mean(meant, known)
+    return InputError(f"unknown optimizer '{name[:100]}'{hint}\n  the optimizers are {', '.join(known)}")

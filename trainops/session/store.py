@@ -132,8 +132,7 @@ class Store:
 
     def notes(self) -> dict[str, str]:
         """What a save must say about its tensors."""
-        owners = [x.owner for x in self.states.values() if x.owner and not x.owner.adopted]
-        if optimizers := restoring.optimizers(self.checkpoint) | {x.entry: x.optimizer for x in owners}:
+        if optimizers := restoring.optimizers_after(self.checkpoint, self.states.values()):
             return {restoring.OPTIMIZERS_NOTE: json.dumps(optimizers, sort_keys=True)}
         return {}
 

@@ -7,6 +7,7 @@ from typing import Any
 from trainops.errors import InputError
 from trainops.ops.registry import Op, Parameter, Signature
 from trainops.ops.values import Optimizer, Subroutine
+from trainops.optim.family import FAMILIES, unknown_optimizer
 from trainops.spec import hints
 from trainops.spec.catalogue import OPS
 from trainops.spec.syntax import Expression, Literal, Reference
@@ -27,6 +28,9 @@ class Callees:
     def optimizer(self, name: str) -> Signature | None:
         """The function that is the optimizer of this name, if it is not one of TensorFlow's."""
         return None
+
+    def optimizer_names(self) -> Collection[str]:
+        return ()
 
     def optimizer_settings(self) -> Collection[str]:
         """The arguments of all the functions that could be optimizers."""
@@ -50,7 +54,10 @@ class Callees:
         """Text stands for the function that it names, where one is expected."""
         if not (isinstance(expression, Literal) and isinstance(name := expression.value, str)):
             return expression
-        callee = (
-            self.named(name) if kind is Subroutine else self.optimizer(name) if kind == Optimizer else None
-        )
-        return expression if callee is None else Reference(callee)
+        if kind is Subroutine:
+            return Reference(self.named(name))
+        if kind == Optimizer and (function := self.optimizer(name)):
+            return Reference(function)
+        if kind == Optimizer and name not in FAMILIES:
+            raise unknown_optimizer(name, [*FAMILIES, *self.optimizer_names()])
+        return expression

@@ -16,6 +16,7 @@ from trainops.ops import (
     indexing,
     layers,
     linear,
+    loops,
     losses,
     metrics,
     patches,
@@ -35,14 +36,16 @@ from trainops.ops import (
 )
 from trainops.ops.registry import OPS
 from trainops.ops.tf import backprop, batch_norm, bookkeeping, special
-from trainops.optim import accumulators, apply, optimizers
+from trainops.optim import accumulators, apply, gradients, optimizers
 
 SECTIONS = {
+    gradients: "Gradients and optimizers",
     optimizers: "Gradients and optimizers",
     apply: "Training updates",
     accumulators: "Accumulators",
     assignment: "Assignment and scatter",
     flow: "Control flow and checks",
+    loops: "Control flow and checks",
     reflection: "Control flow and checks",
     arithmetic: "Elementwise maths",
     bitwise: "Bits",

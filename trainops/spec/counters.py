@@ -10,7 +10,7 @@ import numpy as np
 
 from trainops.compiler.graph.nodes import Tensor
 from trainops.compiler.graph.state import State
-from trainops.ops.values import Selection
+from trainops.ops.values import Selection, Targets
 from trainops.spec.model import Entry, Function, Variable
 from trainops.spec.syntax import (
     Call,
@@ -28,7 +28,7 @@ from trainops.spec.syntax import (
 _WHOLE_OPERATORS = ("AddV2", "Sub", "FloorDiv", "FloorMod")
 # The kinds of argument that take a variable itself, and not just its value.
 _WRITTEN = (State, Selection, dict[State, Tensor])
-_DIFFERENTIATED = (Tensor | State,)
+_DIFFERENTIATED = (Targets,)
 
 
 def mark_counters(

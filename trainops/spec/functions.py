@@ -93,13 +93,16 @@ class Functions(Callees):
         return self.own(name) or (None if name in FAMILIES else self._from_library(name))
 
     def optimizer_names(self) -> list[str]:
+        return list(dict.fromkeys([*library("optimizers")._own_optimizers(), *self._own_optimizers()]))
+
+    def _own_optimizers(self) -> list[str]:
         """The functions here whose first arguments are `var` and `grad`."""
         return [
             name for name, (text, _, _) in self._written.items() if re.search(r"\(\s*var\s*,\s*grad\b", text)
         ]
 
     def optimizer_settings(self) -> Collection[str]:
-        found = ((each, name) for each in (self, library("optimizers")) for name in each.optimizer_names())
+        found = ((each, name) for each in (self, library("optimizers")) for name in each._own_optimizers())
         functions = (each.own(name) for each, name in found if name not in each._reading)
         return {name for function in functions if function for name in list(function.arguments)[2:]}
 

@@ -198,3 +198,6 @@ class _Closure(Subroutine):
             return self._frame.call(self.callee, arguments)
         assert isinstance(self.callee, Function)
         return self._frame.invoke(self.callee, arguments, key, slots)
+
+    def default(self, argument: str) -> Value:
+        return self._frame.value(self.callee.parameters[argument].default)

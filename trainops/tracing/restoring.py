@@ -1,12 +1,12 @@
 """Whether a checkpoint holds the state that a step needs."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from trainops.base.dtypes import FLOAT32, is_half
-from trainops.base.keys import ACCUMULATORS, RUN_STATE
+from trainops.base.keys import ACCUMULATORS, AVERAGE, RUN_STATE
 from trainops.checkpoint import Checkpoint, TensorType
-from trainops.compiler.graph.state import State
+from trainops.compiler.graph.state import Owner, State
 from trainops.errors import InputError, did_you_mean
 
 # Each hint searches every key.
@@ -16,7 +16,7 @@ OPTIMIZERS_NOTE = "optimizers"
 
 
 def optimizers(checkpoint: Checkpoint | None) -> dict[str, str]:
-    """The optimizer that last kept its state under each op's name."""
+    """The optimizer that last kept its state under each op's name, or under that and a variable's key."""
     writers: dict[str, str] = {}
     for layer in checkpoint.layers if checkpoint else ():
         try:
@@ -24,6 +24,34 @@ def optimizers(checkpoint: Checkpoint | None) -> dict[str, str]:
         except (TypeError, ValueError):
             raise InputError(f"{layer}: '{RUN_STATE}{OPTIMIZERS_NOTE}' is not a JSON object") from None
     return writers
+
+
+def _writer(writers: Mapping[str, str], owner: Owner) -> str:
+    return writers.get(f"{owner.entry}/{owner.variable}") or writers.get(owner.entry, owner.optimizer)
+
+
+def optimizers_after(checkpoint: Checkpoint | None, states: Iterable[State]) -> dict[str, str]:
+    """The same once these states are saved. Only a variable of a group with another optimizer is named."""
+    owners = [x.owner for x in states if x.owner and x.owner.optimizer and not x.owner.adopted]
+    writers = optimizers(checkpoint) | {
+        x.entry: x.optimizer for x in sorted(owners, key=lambda x: not x.variable)
+    }
+    for owner in owners:
+        writers.pop(key := f"{owner.entry}/{owner.variable}", None)
+        if owner.optimizer != writers[owner.entry]:
+            writers[key] = owner.optimizer
+    return writers
+
+
+def averages(keys: Collection[str]) -> dict[str, str]:
+    """For each variable that has a moving average among these keys, the key of that."""
+    found = {}
+    for key in keys:
+        *parts, slot = key.split("/")
+        variables = ("/".join(parts[start:]) for start in range(1, len(parts)))
+        if slot == AVERAGE and (variable := next((x for x in variables if x in keys), None)):
+            found[variable] = key
+    return found
 
 
 def foreign(checkpoint: Checkpoint, states: Iterable[State]) -> dict[str, str]:
@@ -36,7 +64,7 @@ def foreign(checkpoint: Checkpoint, states: Iterable[State]) -> dict[str, str]:
         x.key: f"{writer}'s, not {owner.optimizer}'s"
         for x in states
         if (owner := x.owner) and owner.has_slots and not owner.adopted and x.key in checkpoint.entries
-        if (writer := writers[checkpoint.origin(x.key)].get(owner.entry, owner.optimizer)) != owner.optimizer
+        if (writer := _writer(writers[checkpoint.origin(x.key)], owner)) != owner.optimizer
     }
 
 

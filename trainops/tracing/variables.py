@@ -95,7 +95,7 @@ class Variables:
         initial = _initial(init, dtype, shape, needed=stored is None)
         if slots:
             owner = slots.owner._replace(adopted=variable.name in slots.keys)
-            return State(key, dtype, shape, initial, name, owner=owner)
+            return State(key, dtype, shape, initial, name, owner=owner, flushed=True)
         trainable = variable.trainable is None or evaluator.decide(variable.trainable, "'trainable'")
         return State(key, dtype, shape, initial, name, trainable and is_float(dtype))
 

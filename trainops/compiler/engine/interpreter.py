@@ -10,7 +10,7 @@ from trainops.base.dtypes import Array, DType
 from trainops.compiler.engine.host import HostMemory
 from trainops.compiler.engine.numpy_kernels import execute
 from trainops.compiler.engine.program import Program
-from trainops.compiler.plan.instructions import Plan
+from trainops.compiler.plan.instructions import Plan, Repeat
 from trainops.errors import TrainopsError
 
 
@@ -45,12 +45,17 @@ class NumpyProgram(Program):
         return len(ticks)
 
     def _step(self, plan: int, completed: int) -> None:
-        memory = self._memory
-        for position, instruction in enumerate(self.plans[plan].instructions):
+        memory, instructions, position = self._memory, self.plans[plan].instructions, 0
+        while position < len(instructions):
+            instruction = instructions[position]
             if all(map(memory.scalar, instruction.guard)):
+                if isinstance(instruction.work, Repeat):
+                    position -= instruction.work.length
+                    continue
                 start = time.perf_counter()
                 try:
                     execute(instruction, memory)
                 except TrainopsError as error:
                     raise self.failure(error, completed, plan, position) from None
                 self._seconds[plan][position] += time.perf_counter() - start
+            position += 1

@@ -76,7 +76,10 @@ def _loop(loop: Loop, memory: HostMemory) -> None:
         if loop.stores[0].lookup:
             _scatter(loop, block, inputs, memory)
             continue
-        for store, result in zip(loop.stores, reference.evaluate(loop.formula, inputs), strict=True):
+        results = reference.evaluate(loop.formula, inputs)
+        # A result that is just a load must not change when another is stored over that.
+        results[1:] = (x.copy() if any(x is each for each in inputs) else x for x in results[1:])
+        for store, result in zip(loop.stores, results, strict=True):
             target = _window(store, block, memory)
             target[...] = target + result if loop.accumulates else result
 

@@ -5,7 +5,7 @@ import itertools
 import operator
 from collections.abc import Callable, Sequence
 
-from trainops.base.dtypes import is_inexact
+from trainops.base.dtypes import FLOAT32, FLOAT64, is_inexact
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import Rule, Type, current
 from trainops.compiler.graph.elementwise import full_like, literal, promote
@@ -101,6 +101,11 @@ def is_for_other_mode(guard: Guard) -> bool:
     return any(x.value is not None and not x.value and current().is_mode(x) for x in guard)
 
 
+def flushed(slot: Scalar) -> Scalar:
+    """A decaying slot would otherwise stick at a subnormal value, where arithmetic is slow."""
+    return slot.apply("flush", slot) if slot.dtype in (FLOAT32, FLOAT64) else slot
+
+
 def update(
     states: Sequence[State],
     rule: Callable[..., Sequence[Scalar]],
@@ -120,7 +125,12 @@ def update(
     if len(set(states)) < len(states):
         raise InputError("one variable is given twice; a variable and its slots must all differ")
     inputs = [*map(graph.read, states), *operands]
-    formula = trace(rule, [x.dtype for x in inputs])
+
+    def stored(*scalars: Scalar) -> list[Scalar]:
+        results = zip(states, rule(*scalars), strict=True)
+        return [flushed(new) if state.flushed else new for state, new in results]
+
+    formula = trace(stored, [x.dtype for x in inputs])
     if indices is not None:
         inputs.append(indices)
     primitive = p.Update(formula, tuple(states), 0 if indices is None else indexed_axes, distinct)

@@ -1,5 +1,6 @@
 """How a gradient passes backwards through each primitive."""
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -101,8 +102,10 @@ def backward(node: Node, position: int, g: Tensor) -> Tensor | None:
             return _through_view(view, g, x)
         case p.Spread(view):
             return layout.view(g, view, x.shape)
+        case p.Overlay(views):
+            return layout.view(g, views[position], x.shape)
         case p.Concat(axis):
-            start = sum(layout.length(part.shape[axis]) for part in node.inputs[:position])
+            start = _starts(node, axis)[position]
             if isinstance(start, int):
                 return layout.narrow(g, axis, start, x.shape[axis])
             rows = take(layout.move_axis(g, axis, 0), layout.iota(x.shape[axis]) + start)
@@ -115,6 +118,17 @@ def backward(node: Node, position: int, g: Tensor) -> Tensor | None:
         case p.SegmentSum(local=local):
             return take(g, node.inputs[1], local=local)
     raise InputError(f"{node.site.op} has no gradient")
+
+
+def _starts(concat: Node, axis: int) -> list[Tensor | int]:
+    """Where each part starts. They are kept, or a join of n parts would take n * n steps to differentiate."""
+    known, key = current().resources, (concat, current().guard)
+    if key not in known:
+        lengths = (layout.length(part.shape[axis]) for part in concat.inputs[:-1])
+        known[key] = list(itertools.accumulate(lengths, initial=0))
+    starts = known[key]
+    assert isinstance(starts, list)
+    return starts
 
 
 def unbroadcast(g: Tensor, x: Tensor) -> Tensor:

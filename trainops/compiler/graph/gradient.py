@@ -1,20 +1,20 @@
 """Reverse-mode differentiation, which adds its work to the graph as ordinary nodes."""
 
 import functools
-import operator
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from trainops.base.dtypes import is_inexact
-from trainops.compiler.graph import layout
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import Rule, current
-from trainops.compiler.graph.control import is_for_other_mode, or_zero, unguarded
+from trainops.compiler.graph.control import is_for_other_mode
 from trainops.compiler.graph.derivatives import backward
-from trainops.compiler.graph.elementwise import full_like
-from trainops.compiler.graph.nodes import Guard, Tensor, bound
-from trainops.compiler.graph.rows import Rows, join, segment_sum, sparse_rows
+from trainops.compiler.graph.elementwise import full_like, literal
+from trainops.compiler.graph.hoisting import Later
+from trainops.compiler.graph.loop_gradient import through_loop
+from trainops.compiler.graph.nodes import Node, Tensor
 from trainops.compiler.graph.state import State
+from trainops.compiler.graph.sums import sum_of_gradients, widened_to
 from trainops.errors import InputError
 
 
@@ -43,8 +43,8 @@ def gradient(y: Tensor, x: Tensor | State) -> Tensor | None:
         graph.backward_passes[y, guard] = _Tape(y).adjoint
     targets = graph.versions[x] if isinstance(x, State) else [x]
     with graph.under(guard):
-        total = _add([g for g in map(graph.backward_passes[y, guard], targets) if g is not None])
-        return None if total is None else _widened_to(total, guard)
+        total = _sum(map(graph.backward_passes[y, guard], targets))
+        return None if total is None else widened_to(total, guard)
 
 
 def _sources(tensor: Tensor) -> Sequence[Tensor]:
@@ -67,46 +67,33 @@ def live_sources(y: Tensor) -> set[Tensor]:
     return found
 
 
-def _widened_to(g: Tensor, guard: Guard) -> Tensor:
-    """A gradient for every step where `guard` holds: zero, or with no rows, where it had no value."""
-    if g.guard <= guard or not (rows := sparse_rows(g)):
-        return or_zero(g, guard)
-    graph, length = current(), rows.indices.shape[0]
-    count = or_zero(graph.alias(layout.length_tensor(length), guard=g.guard), guard)
-    extent = graph.extent(bound(length), count)
-    indices, values = (layout.narrow(unguarded(x, guard), 0, 0, extent) for x in rows)
-    return segment_sum(Rows(indices, values), g.shape[0], sparse=True)
+def _sum(parts: Iterable[Tensor | None]) -> Tensor | None:
+    present = [part for part in parts if part is not None]
+    return sum_of_gradients(present) if present else None
 
 
-def _add(parts: list[Tensor]) -> Tensor | None:
-    """The sum of gradients, which stays sparse if they all are.
-
-    It keeps the conditions that they share, so that the rest of a branch not taken is skipped too.
-    """
-    if len(parts) <= 1:
-        return parts[0] if parts else None
-    shared = frozenset.intersection(*(part.guard for part in parts))
-    parts = [_widened_to(part, shared) for part in parts]
-    rows = [each for part in parts if (each := sparse_rows(part))]
-    if len(rows) == len(parts):
-        return segment_sum(join(rows), parts[0].shape[0], sparse=True)
-    return functools.reduce(operator.add, parts)
+def _pull_back(
+    seeds: Sequence[tuple[Tensor, Tensor]], leaves: Collection[Tensor]
+) -> Callable[[Tensor], Tensor | None]:
+    tape = _Tape(with_gradient(literal(0.0), [x for x, _ in seeds], lambda _: [g for _, g in seeds]), leaves)
+    return lambda leaf: None if (g := tape.adjoint(leaf)) is None else widened_to(g, tape.guard)
 
 
 class _Tape:
-    """What `y` was computed from, and those of the gradients that have been asked for."""
+    """What `y` was computed from, as far as `leaves`, and those of the gradients that have been asked for."""
 
-    def __init__(self, y: Tensor) -> None:
+    def __init__(self, y: Tensor, leaves: Collection[Tensor] = ()) -> None:
         self._graph, self._y = current(), y
         self.guard = self._graph.guard | y.guard
         self._adjoints: dict[Tensor, Tensor | None] = {y: full_like(y, 1)}
         self._users: dict[Tensor, list[tuple[Tensor, int]]] = defaultdict(list)
+        self._loops: dict[Node, tuple[Tensor, Mapping[int, Later | InputError]]] = {}
         pending = [y]
         while pending:
             user = pending.pop()
             for position, source in enumerate(_sources(user)):
                 if is_inexact(source.dtype):
-                    if source not in self._users:
+                    if source not in self._users and source not in leaves:
                         pending.append(source)
                     self._users[source].append((user, position))
 
@@ -124,12 +111,14 @@ class _Tape:
         for tensor in sorted(between, key=lambda each: -each.node.position):
             parts = (self._contribution(user, position) for user, position in self._users.get(tensor, ()))
             with self._graph.at(tensor.node.site._replace(backward=True)):
-                self._adjoints[tensor] = _add([part for part in parts if part is not None])
+                self._adjoints[tensor] = _sum(parts)
         return self._adjoints[target]
 
     def _contribution(self, user: Tensor, position: int) -> Tensor | None:
         graph, node, g = self._graph, user.node, self._adjoints[user]
         source = _sources(user)[position]
+        if g is not None and isinstance(node.primitive, p.Scan):
+            return self._through_loop(user, position)
         if g is None or is_for_other_mode((guard := g.guard | node.guard | source.guard) - self.guard):
             return None
         with graph.at(node.site._replace(backward=True)), graph.under(guard | self.guard):
@@ -143,3 +132,21 @@ class _Tape:
                     return None
                 raise InputError(f"{error} (used in '{node.site.entry}', {node.site.place})") from None
             return part if part is None or part.guard >= graph.guard else graph.alias(part)
+
+    def _through_loop(self, user: Tensor, position: int) -> Tensor | None:
+        """One loop serves the gradients of all the outputs, so just one of them passes its result on."""
+        graph, node = self._graph, user.node
+        adjoints = [self._adjoints.get(x) for x in node.outputs]
+        shared = frozenset.intersection(*(g.guard for g in adjoints if g is not None))
+        if is_for_other_mode((guard := shared | node.guard) - self.guard):
+            return None
+        with graph.at(node.site._replace(backward=True)), graph.under(guard | self.guard):
+            if node not in self._loops:
+                adjoints = [g if g is None else widened_to(g, shared) for g in adjoints]
+                self._loops[node] = user, through_loop(node, adjoints, _pull_back)
+            passer, found = self._loops[node]
+            if user is not passer or (part := found.get(position)) is None:
+                return None
+            if isinstance(part, InputError):
+                raise part
+            return graph.alias(part())

@@ -5,11 +5,12 @@ whole batch, the shares' parts are combined: sums are added, and anything else i
 `infer` combines shares one after another, and ranks combine them over the network.
 """
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from trainops.compiler.graph import layout, routines
+from trainops.compiler.graph import layout, loops, routines
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.elementwise import cast
@@ -138,15 +139,16 @@ class Partition:
     def _copy(self, node: Node) -> None:
         if any(x.value is None and x not in self._whole and x not in self._split for x in node.inputs):
             raise _Waiting
-        axes = [self._split[x][1] if x in self._split else None for x in node.inputs]
+        axes = [self._axis(x) for x in node.inputs]
+        if isinstance(node.primitive, p.Scan):
+            with self._graph.under(self._guard(node.guard)):
+                self._copy_loop(node, node.primitive)
+            return
         splitting = how_to_split(node, axes, self._share.total)
         guard = self._guard(node.guard)
         self._wholes(x for x, axis in zip(node.inputs, splitting.inputs, strict=True) if axis is None)
         with self._graph.under(guard):
-            inputs = [
-                self._whole[x] if axis is None else self._own(x, axis)
-                for x, axis in zip(node.inputs, splitting.inputs, strict=True)
-            ]
+            inputs = [self._part(x, axis) for x, axis in zip(node.inputs, splitting.inputs, strict=True)]
         if isinstance(node.primitive, p.Routine) and node.primitive.counted:
             self._copy_counted(node, inputs, guard, splitting)
         elif splitting.combined_by:
@@ -158,14 +160,79 @@ class Partition:
                 for x in node.outputs
             ]
             types = [Type(x.dtype, shape, x.weak) for x, shape in zip(node.outputs, shapes, strict=True)]
-            copy = self.copies[node] = self._graph.add(node.primitive, inputs, *types, guard=guard)
-            for x, tensor in zip(node.outputs, copy.outputs, strict=True):
+            twin = self.copies[node] = self._graph.add(node.primitive, inputs, *types, guard=guard)
+            for x, tensor in zip(node.outputs, twin.outputs, strict=True):
                 if isinstance(node.primitive, p.Update):
                     tensor.guard = frozenset()
-                if axis is None:
-                    self._whole[x] = tensor
-                else:
-                    self._split[x] = tensor, axis
+                self._bind(x, tensor, axis)
+
+    def _axis(self, x: Tensor) -> int | None:
+        return self._split[x][1] if x in self._split else None
+
+    def _copy_loop(self, node: Node, scan: p.Scan[Tensor]) -> None:
+        """A loop runs on a share's rows, unless its body mixes rows: then every share runs all of it."""
+        firsts, sequences, _ = scan.split(node.inputs)
+        carry_axes = [self._axis(x) for x in firsts]
+        # A sequence that is split in time has no slices that are split in rows.
+        slice_axes = [axis - 1 if (axis := self._axis(x)) else None for x in sequences]
+        self._wholes(x for x, axis in zip(sequences, slice_axes, strict=True) if axis is None)
+        while body := self._copy_body(node, scan, [*carry_axes, *slice_axes], self._split):
+            found = [
+                body._axis(x) if axis is None else axis
+                for x, axis in zip(scan.results, carry_axes, strict=True)
+            ]
+            if found == carry_axes:
+                break
+            carry_axes = found
+        if body is None or any(
+            body._axis(x) not in (None, axis) for x, axis in zip(scan.results, found, strict=True)
+        ):
+            self._wholes(node.inputs)
+            carry_axes, slice_axes = [None] * len(firsts), [None] * len(sequences)
+            body = self._copy_body(node, scan, [*carry_axes, *slice_axes], {})
+            assert body
+        stack_axes = [body._axis(x) for x in scan.collected]
+        twin = self.copies[node] = loops.loop(
+            {
+                body._part(carry, axis): self._part(first, axis)
+                for carry, first, axis in zip(scan.carries, firsts, carry_axes, strict=True)
+            },
+            {
+                body._part(own, axis): self._part(sequence, None if axis is None else axis + 1)
+                for own, sequence, axis in zip(scan.slices, sequences, slice_axes, strict=True)
+            },
+            [body._part(x, axis) for x, axis in zip(scan.results, carry_axes, strict=True)],
+            collected=[body._part(x, axis) for x, axis in zip(scan.collected, stack_axes, strict=True)],
+            checks=[body._whole[x] for x in scan.checks],
+            reverse=scan.reverse,
+        )
+        for x, tensor, axis in zip(node.outputs, twin.outputs, [*carry_axes, *stack_axes], strict=True):
+            self._bind(x, tensor, None if axis is None else axis + 1)
+
+    def _copy_body(
+        self,
+        node: Node,
+        scan: p.Scan[Tensor],
+        axes: Sequence[int | None],
+        outer: dict[Tensor, tuple[Tensor, int]],
+    ) -> Self | None:
+        """A partition that has copied the body, whose holes are split along `axes`, or None if it cannot."""
+        body = copy.copy(self)
+        body._whole, body._split, body._shares = dict(self._whole), dict(outer), dict(self._shares)
+        body._requested, body.copies = {}, {}
+        for x, axis in zip((*scan.carries, *scan.slices), axes, strict=True):
+            shape = self._shape(x.shape) if axis is None else self._local_shape(x.shape, axis)
+            body._bind(x, loops.hole(x, shape), axis)
+        return None if body._attempt(loops.body_of(node)) or body._requested else body
+
+    def _bind(self, x: Tensor, twin: Tensor, axis: int | None) -> None:
+        if axis is None:
+            self._whole[x] = twin
+        else:
+            self._split[x] = twin, axis
+
+    def _part(self, x: Tensor, axis: int | None) -> Tensor:
+        return self._wholes([x])[0] if axis is None else self._own(x, axis)
 
     def _copy_term(self, node: Node, inputs: list[Tensor], guard: Guard, kind: str) -> None:
         (x,), graph = node.outputs, self._graph
@@ -191,7 +258,7 @@ class Partition:
         if splitting.output is None:
             self._whole.update(zip(node.outputs, [*copies, own_count], strict=True))
             return
-        self._split.update({x: (copy, 0) for x, copy in zip(results, copies, strict=True)})
+        self._split.update({x: (twin, 0) for x, twin in zip(results, copies, strict=True)})
         self._shares[count, 0] = own_count
         self._requested[count] = Part("add", own_count, ()), lambda whole: whole
 

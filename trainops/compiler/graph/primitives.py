@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from trainops.base.dtypes import Array
 from trainops.compiler.graph.state import State
@@ -93,6 +93,13 @@ class Spread:
 
 
 @dataclass(frozen=True)
+class Overlay:
+    """A sum of spreads in one buffer: each input is added, in order, onto its view of zeros."""
+
+    views: tuple[View, ...]
+
+
+@dataclass(frozen=True)
 class Concat:
     axis: int
 
@@ -163,6 +170,40 @@ class Alert:
     error: type[Exception] | None
 
 
+@dataclass(frozen=True, eq=False)
+class Hole:
+    """A value that a loop puts in afresh for each pass through its body."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Generic[T]):
+    """Runs a body `steps` times: the nodes that lead from `carries` and `slices` to `results`.
+
+    The inputs are each carry's first value, a sequence for each slice, and then the tensors from outside
+    that the body uses. The outputs are each carry's history of `steps` + 1 values, and then a stack of
+    each of `collected`. Time is their first axis, and runs backwards if `reverse`. `checks` are alerts
+    in the body that must run.
+    """
+
+    steps: int
+    reverse: bool
+    carries: tuple[T, ...]
+    slices: tuple[T, ...]
+    results: tuple[T, ...]
+    collected: tuple[T, ...] = ()
+    checks: tuple[T, ...] = ()
+
+    def split(self, inputs: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any], Sequence[Any]]:
+        """Something for each input, as that for the first values, the sequences and the outside."""
+        first, second = len(self.carries), len(self.carries) + len(self.slices)
+        return inputs[:first], inputs[first:second], inputs[second:]
+
+    @property
+    def ends(self) -> tuple[int, int]:
+        """Where in a history its first and its last value stand."""
+        return (self.steps, 0) if self.reverse else (0, self.steps)
+
+
 Primitive: TypeAlias = (
     Constant
     | Input
@@ -174,6 +215,7 @@ Primitive: TypeAlias = (
     | Reshape
     | View
     | Spread
+    | Overlay
     | Concat
     | Product
     | Gather
@@ -181,4 +223,6 @@ Primitive: TypeAlias = (
     | Update
     | Routine
     | Alert
+    | Hole
+    | Scan[Any]
 )

@@ -42,6 +42,8 @@ class Stream:
         self._key = scalar(xxhash.xxh3_64_intdigest(name.encode()), UINT64)
         if not fixed:
             self._key = _mix64(self._key + graph.step.cast(UINT64))
+            for number in graph.scope.passes:
+                self._key = _mix64(self._key + number.cast(UINT64))
 
     def _bits(self, shape: Shape) -> Tensor:
         self._key = _mix64(self._key + scalar(0x9E3779B97F4A7C15, UINT64))

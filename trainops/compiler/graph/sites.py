@@ -1,6 +1,6 @@
 """Where a node stands: a `Site` for messages, and a `Scope` for keys and random draws."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Site(NamedTuple):
@@ -30,6 +30,10 @@ class Site(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """The state that an op declares is stored under `key`, and its random draws follow from it."""
+    """The state that an op declares is stored under `key`, and its random draws follow from it.
+
+    In the body of a loop they also follow from `passes`: the tensors that number each loop's passes.
+    """
 
     key: str = ""
+    passes: tuple[Any, ...] = ()

@@ -56,6 +56,11 @@ def _rule(node: Node, axes: Axes, rows: int) -> Splitting | None:
         case p.Spread(view):
             found = {own: target for target, own in _walks(view, x, output).items()}.get(axis)
             return None if found is None else Splitting(axes, found)
+        case p.Overlay(views):
+            walks = [_walks(view, part, output) for view, part in zip(views, node.inputs, strict=True)]
+            found = {own: target for target, own in walks[node.inputs.index(x)].items()}.get(axis)
+            if found is not None and all(found in each for each in walks):
+                return Splitting([each[found] for each in walks], found)
         case p.Concat(along) if along != axis:
             return Splitting([axis] * len(axes), axis)
         case p.Product():

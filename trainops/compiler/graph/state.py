@@ -8,12 +8,16 @@ from trainops.base.dtypes import DType
 
 
 class Owner(NamedTuple):
-    """The optimizer op whose slot or count a state is. An `adopted` one has a key that the spec names."""
+    """The optimizer op whose slot or count a state is. An `adopted` one has a key that the spec names.
+
+    A slot serves the `variable` with that key.
+    """
 
     entry: str
     optimizer: str
     has_slots: bool
     adopted: bool = False
+    variable: str = ""
 
 
 @dataclass(eq=False)
@@ -22,7 +26,7 @@ class State:
 
     It starts as `initial`: a number, a copy of another state, or the tensor that a function builds.
     With a `length`, only that many leading rows are in use. A `transient` one is not saved,
-    and a checkpoint may lack an `optional` one.
+    and a checkpoint may lack an `optional` one. A `flushed` one stores zero for a subnormal value.
     """
 
     key: str
@@ -35,3 +39,4 @@ class State:
     transient: bool = False
     owner: Owner | None = None
     optional: bool = False
+    flushed: bool = False

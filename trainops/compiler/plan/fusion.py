@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from trainops.compiler.graph import primitives as p
+from trainops.compiler.graph.loops import body_of
 from trainops.compiler.graph.nodes import Guard, Node, Shape, Tensor
 from trainops.compiler.plan.strides import overlapping_axes
 
@@ -35,13 +36,19 @@ def demands(nodes: list[Node], effects: Iterable[Node]) -> dict[Node, Guard]:
 
     Checks run regardless, so that what is recorded never decides whether a run fails.
     """
-    alerts = (node for node in nodes if isinstance(node.primitive, p.Alert))
+    alerts = (node for node in nodes if _checks(node))
     found: dict[Node, Guard] = dict.fromkeys((*effects, *alerts), frozenset())
     for node in reversed(nodes):
         flags = found[node] | {x for x in node.guard if isinstance(x.node.primitive, p.Input)}
         for x in node.dependencies():
             found[x.node] = found.get(x.node, flags) & flags
     return found
+
+
+def _checks(node: Node) -> bool:
+    if isinstance(node.primitive, p.Scan):
+        return any(map(_checks, body_of(node)))
+    return isinstance(node.primitive, p.Alert)
 
 
 def loop_shape(node: Node) -> Shape:
@@ -79,14 +86,17 @@ class Fusion:
     """`inlined` nodes have no buffer. `last_read` is the last position to need a tensor's memory.
 
     `copied` views are small parts of a state that outlive its update, and get memory of their own.
+    `used` are the tensors that some node reads.
     """
 
     inlined: set[Node] = field(default_factory=set)
     copied: set[Node] = field(default_factory=set)
     last_read: dict[Tensor, int] = field(default_factory=dict)
+    used: set[Tensor] = field(default_factory=set)
 
 
-def fuse(nodes: list[Node]) -> Fusion:
+def fuse(nodes: list[Node], kept: Iterable[Tensor] = ()) -> Fusion:
+    """`kept` tensors are read after all the nodes."""
     versions = _versions_seen(nodes)
     overwritten = {
         version: node.position
@@ -96,7 +106,7 @@ def fuse(nodes: list[Node]) -> Fusion:
     }
     fusion, sizes = Fusion(), Counter[Node]()
     # The one loop that can compute a tensor in place, or None once it is needed anywhere else.
-    wanted_by: dict[Tensor, Node | None] = {}
+    wanted_by: dict[Tensor, Node | None] = dict.fromkeys(map(resolved, kept))
 
     def can_join(node: Node, root: Node) -> bool:
         shape, gathers = node.outputs[0].shape, isinstance(node.primitive, p.Gather)
@@ -138,6 +148,7 @@ def fuse(nodes: list[Node]) -> Fusion:
             alone = streamed[x] >= 0 and wanted_by.get(source, root) is root
             wanted_by[source] = root if alone else None
             read(x, root.position)
+    fusion.used = set(wanted_by)
     return fusion
 
 

@@ -1,6 +1,7 @@
-"""What an engine has to run: five kinds of instruction over strided memory."""
+"""What an engine has to run: six kinds of instruction over strided memory."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -84,6 +85,9 @@ class Loop:
     def regions(self) -> list[Region]:
         return [Region(access, self.shape) for access in (*self.loads, *self.stores)]
 
+    def written(self) -> Iterable[Access]:
+        return self.stores
+
 
 @dataclass(eq=False)
 class Reduction:
@@ -99,6 +103,9 @@ class Reduction:
     def regions(self) -> list[Region]:
         return [Region(access, self.shape) for access in (*self.loads, self.store)]
 
+    def written(self) -> Iterable[Access]:
+        return [self.store]
+
 
 @dataclass(eq=False)
 class Product:
@@ -111,6 +118,9 @@ class Product:
     def regions(self) -> list[Region]:
         return [self.a, self.b, self.out]
 
+    def written(self) -> Iterable[Access]:
+        return [self.out.access]
+
 
 @dataclass(eq=False)
 class Call:
@@ -120,6 +130,9 @@ class Call:
 
     def regions(self) -> list[Region]:
         return [*self.inputs, *self.outputs]
+
+    def written(self) -> Iterable[Access]:
+        return [region.access for region in self.outputs]
 
 
 @dataclass(eq=False)
@@ -132,8 +145,25 @@ class Report:
     def regions(self) -> list[Region]:
         return list(self.details)
 
+    def written(self) -> Iterable[Access]:
+        return []
 
-Work: TypeAlias = Loop | Reduction | Product | Call | Report
+
+@dataclass(eq=False)
+class Repeat:
+    """Go back over the last `length` instructions. Its guard holds until they have run `times` times."""
+
+    length: int
+    times: int
+
+    def regions(self) -> list[Region]:
+        return []
+
+    def written(self) -> Iterable[Access]:
+        return []
+
+
+Work: TypeAlias = Loop | Reduction | Product | Call | Report | Repeat
 
 
 @dataclass(eq=False)
@@ -162,3 +192,22 @@ class Plan:
     instructions: list[Instruction]
     offsets: dict[Buffer, int] = field(default_factory=dict)
     arena_bytes: int = 0
+
+    def loops(self) -> list[range]:
+        """The positions of each loop, its `Repeat` included. Inner ones come first."""
+        ends = ((i, each.work) for i, each in enumerate(self.instructions))
+        return [range(i - work.length, i + 1) for i, work in ends if isinstance(work, Repeat)]
+
+    def stretches(self) -> list[range]:
+        """The positions in the order in which they run, for an engine that cannot jump."""
+        cuts = sorted(
+            {0, len(self.instructions), *(end for each in self.loops() for end in (each.start, each.stop))}
+        )
+        order: list[range] = []
+        entered: dict[int, int] = {}
+        for start, stop in itertools.pairwise(cuts):
+            entered[start] = len(order)
+            order.append(range(start, stop))
+            if isinstance(work := self.instructions[stop - 1].work, Repeat):
+                order += order[entered[stop - 1 - work.length] :] * (work.times - 1)
+        return order

@@ -1,5 +1,7 @@
 """Where each tensor's elements are found, and the formula of a loop over such tensors."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from trainops.base.dtypes import is_inexact
@@ -12,29 +14,35 @@ from trainops.compiler.scalar.formula import Scalar, Tracer
 
 
 class Locations:
-    def __init__(self) -> None:
+    """Those of a loop's body fall back on the `outer` ones."""
+
+    def __init__(self, outer: "Locations | None" = None) -> None:
+        self._outer = outer
         self._places: dict[Tensor, Access] = {}
-        self._moved: dict[Buffer | None, Buffer] = {}
+        self._held_in: dict[Buffer | None, list[Tensor]] = defaultdict(list)
 
     def of(self, x: Tensor) -> Access:
         x = resolved(x)
         if x not in self._places:
+            if self._outer:
+                return self._outer.of(x)
             assert x.value is not None, x.node
             self.allocate(x, Buffer(x.dtype, x.size, data=np.ascontiguousarray(x.value)))
-        place = self._places[x]
-        return place._replace(buffer=self._moved.get(place.buffer, place.buffer))
+        return self._places[x]
 
     def set(self, x: Tensor, place: Access) -> None:
         self._places[x] = place
+        self._held_in[place.buffer].append(x)
 
     def allocate(self, x: Tensor, buffer: Buffer | None = None) -> Access:
-        self._places[x] = dense(x, buffer)
+        self.set(x, dense(x, buffer))
         return self._places[x]
 
     def move(self, old: Access, new: Access) -> None:
-        """From now on, read every view of `old` from its copy `new`."""
-        assert new.buffer
-        self._moved[old.buffer] = new.buffer
+        """From now on, read all that `old` has held so far from its copy `new`."""
+        for x in self._held_in.pop(old.buffer):
+            if self._places[x].buffer is old.buffer:
+                self.set(x, self._places[x]._replace(buffer=new.buffer))
 
     def lengths(self, shape: Shape) -> tuple[Length, ...]:
         return tuple(
@@ -54,6 +62,24 @@ class Locations:
 
 def dense(x: Tensor, buffer: Buffer | None = None) -> Access:
     return Access(buffer or Buffer(x.dtype, x.size), 0, contiguous(bounds(x.shape)))
+
+
+def stacked(x: Tensor) -> Access:
+    """New memory for a stack over time. Time lies inside the rows, as products over all of it want it."""
+    time, *rest = bounds(x.shape)
+    if len(rest) < 2:
+        return dense(x)
+    row, step, *inner = contiguous([rest[0], time, *rest[1:]])
+    return Access(Buffer(x.dtype, x.size), 0, (step, row, *inner))
+
+
+def slice_at(sequence: Access, time: Access | int, later: int = 0) -> Access:
+    """One slice of a sequence: `later` after the fixed time, or after that which a counter holds."""
+    step, *strides = sequence.strides
+    if isinstance(time, int):
+        return Access(sequence.buffer, sequence.offset + (time + later) * step, tuple(strides))
+    lookup = Lookup(time._replace(strides=(0,) * len(strides)), step)
+    return slice_at(sequence, later)._replace(lookup=lookup)
 
 
 class Kernel:

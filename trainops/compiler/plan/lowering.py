@@ -4,11 +4,12 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from trainops.base.dtypes import FLOAT32, is_half
+from trainops.base.dtypes import BOOL, FLOAT32, INT64, is_half
 from trainops.compiler.graph import primitives as p
+from trainops.compiler.graph.loops import body_of
 from trainops.compiler.graph.nodes import Guard, Node, Shape, Tensor, bounds
 from trainops.compiler.plan import strides
-from trainops.compiler.plan.fusion import Fusion, loop_shape, resolved
+from trainops.compiler.plan.fusion import Fusion, fuse, loop_shape, resolved
 from trainops.compiler.plan.instructions import (
     Access,
     Buffer,
@@ -20,11 +21,12 @@ from trainops.compiler.plan.instructions import (
     Product,
     Reduction,
     Region,
+    Repeat,
     Report,
     Work,
     most,
 )
-from trainops.compiler.plan.locations import Kernel, Locations, dense
+from trainops.compiler.plan.locations import Kernel, Locations, dense, slice_at, stacked
 from trainops.compiler.scalar.formula import Formula, Scalar, trace
 
 
@@ -37,10 +39,10 @@ def lower(nodes: list[Node], fusion: Fusion, demands: Mapping[Node, Guard]) -> l
 
 
 class _Lowering:
-    def __init__(self, fusion: Fusion) -> None:
-        self.instructions: list[Instruction] = []
+    def __init__(self, fusion: Fusion, outer: "_Lowering | None" = None) -> None:
+        self.instructions: list[Instruction] = outer.instructions if outer else []
         self._fusion = fusion
-        self._places = Locations()
+        self._places: Locations = Locations(outer._places if outer else None)
 
     def lower(self, node: Node, guard: Guard) -> None:
         self._node, self._guard = node, guard
@@ -67,6 +69,13 @@ class _Lowering:
                 self._reduce(kernel, kernel.value(inputs[0]), kind, axes, store)
             case p.Spread(view, fill):
                 self._spread(inputs[0], view, fill, output)
+            case p.Overlay(views):
+                target = self._fill(output, 0)
+                for x, view in zip(inputs, views, strict=True):
+                    kernel = self._kernel(x.shape)
+                    self._loop(kernel, [kernel.value(x)], [strides.viewed(target, view)], accumulates=True)
+            case p.Scan() as scan:
+                self._scan(node, scan)
             case p.Concat(axis):
                 self._concat(inputs, axis, output)
             case p.Product():
@@ -95,11 +104,10 @@ class _Lowering:
     def _loop(self, kernel: Kernel, results: Sequence[Scalar], stores: Sequence[Access], **how: bool) -> None:
         if 0 in bounds(kernel.shape):
             return
-        shape, accesses = strides.collapse(self._places.lengths(kernel.shape), [*kernel.loads, *stores])
-        loads, stores = accesses[: len(kernel.loads)], accesses[len(kernel.loads) :]
-        lookup = stores[0].lookup
-        how["ordered"] = how.get("ordered", False) and lookup is not None and any(lookup.indices.strides)
-        self._emit(Loop(shape, kernel.tracer.finish(results), tuple(loads), tuple(stores), **how))
+        shape, lookup = self._places.lengths(kernel.shape), stores[0].lookup
+        steps = zip(shape, lookup.indices.strides, strict=True) if lookup else ()
+        how["ordered"] = how.get("ordered", False) and any(stride for length, stride in steps if length != 1)
+        self._emit(Loop(shape, kernel.tracer.finish(results), tuple(kernel.loads), tuple(stores), **how))
 
     def _copy(self, x: Tensor, target: Access) -> Access:
         kernel = self._kernel(x.shape)
@@ -210,6 +218,45 @@ class _Lowering:
         x, y = (kernel.load(strides.along(access, order)) for access in (left.access, vector))
         self._reduce(kernel, x * y, "add", [order.index(depth)], strides.along(store, order))
 
+    def _scan(self, node: Node, scan: p.Scan[Tensor]) -> None:
+        """Each pass copies its slices in, runs the body on memory of its own, and copies its results out."""
+        guard, (firsts, sequences, _) = self._guard, scan.split(node.inputs)
+        histories = [stacked(x) for x in node.outputs]
+        for x, place in zip(node.outputs, histories, strict=True):
+            self._places.set(x, place)
+        for first, history in zip(firsts, histories, strict=False):
+            self._copy(first, slice_at(history, scan.ends[0]))
+        time, more = Access(Buffer(INT64, 1)), Access(Buffer(BOOL, 1))
+        given = [slice_at(history, time, scan.reverse) for history in histories[: len(firsts)]]
+        given += [slice_at(self._region(x).access, time) for x in sequences]
+        kept = [
+            (x, slice_at(to, time, not scan.reverse)) for x, to in zip(scan.results, histories, strict=False)
+        ]
+        stacks = zip(scan.collected, node.outputs[len(firsts) :], histories[len(firsts) :], strict=True)
+        kept += [(x, slice_at(to, time)) for x, stack, to in stacks if stack in self._fusion.used]
+        kernel = self._kernel(())
+        self._loop(kernel, [kernel.tracer.constant((scan.steps - 1) * scan.reverse, INT64)], [time])
+        start, nodes = len(self.instructions), body_of(node, [x for x, _ in kept])
+        body = _Lowering(fusion := fuse(nodes, [x for x, _ in kept]), self)
+        for x, source in zip((*scan.carries, *scan.slices), given, strict=True):
+            if x in fusion.used:
+                kernel = self._kernel(x.shape)
+                self._loop(kernel, [kernel.load(source)], [body._places.allocate(x)])
+        for each in nodes:
+            if each not in fusion.inlined:
+                body.lower(each, each.guard | guard)
+        body._node, body._guard = node, guard
+        for x, target in kept:
+            body._copy(x, target)
+        kernel = self._kernel(())
+        following = kernel.load(time) + (-1 if scan.reverse else 1)
+        self._loop(kernel, [following, (following >= 0) & (following < scan.steps)], [time, more])
+        if not scan.steps:
+            del self.instructions[start:]
+        elif length := len(self.instructions) - start:
+            self._emit(Repeat(length, scan.steps))
+            self.instructions[-1].guard += (more,)
+
     def _update(self, node: Node, update: p.Update) -> None:
         """States change in place. An old version is copied only if something still needs it."""
         versions, indices = node.inputs[: len(update.states)], node.inputs[-1]
@@ -241,5 +288,5 @@ class _Lowering:
         self._loop(kernel, results, stores, ordered=not update.distinct)
         for instruction in self.instructions[first:]:
             instruction.changes_state = not all(state.transient for state in update.states)
-        for state, version in zip(update.states, node.outputs, strict=True):
-            self._places.allocate(version, Buffer(version.dtype, version.size, state.key))
+        for version, home in zip(node.outputs, homes, strict=True):
+            self._places.set(version, home)

@@ -77,6 +77,52 @@ define:
       scale: {shape: "Shape(x)[-1:]", init: ones}
     returns: x * Rsqrt(Mean(Square(x), -1, true) + epsilon) * scale
 
+  nn.LSTM(x, units, lengths=null, reverse=false, use_bias=true, initial_state=null):
+    doc: |
+      Long short-term memory over [row, time, feature]. It gives every time; `last` and `cell` are the final state.
+
+      A row's state stays as it is beyond its `lengths`. With `reverse` it starts from each row's end, and the
+      results stay in the order of time. `initial_state` is a list of the two states.
+    variables:
+      kernel: {shape: ["Shape(x)[-1]", 4 * units], init: glorot_uniform}
+      recurrent_kernel: {shape: [units, 4 * units], init: orthogonal}
+      bias: {init: "Concat(0, [Zeros([units]), Ones([units]), Zeros([2 * units])])", when: use_bias}
+    ops:
+      inputs: x @ kernel + bias if use_bias else x @ kernel
+      zeros: CastLike(Zeros([Shape(x)[0], units]), inputs)
+      start: "[zeros, zeros] if initial_state == null else initial_state"
+      states: Scan(nn.LSTMCell, start, inputs, recurrent_kernel, axis=1, reverse=reverse, lengths=lengths)
+    returns: {output: "states[0]", last: "states.last[0]", cell: "states.last[1]"}
+
+  nn.LSTMCell(h, c, input, recurrent_kernel):
+    doc: One time of nn.LSTM. `input` has been through the kernel and the bias.
+    ops:
+      gates: Split(1, input + h @ recurrent_kernel, 4)
+      cell: Sigmoid(gates[1]) * c + Sigmoid(gates[0]) * Tanh(gates[2])
+    returns: "[Sigmoid(gates[3]) * Tanh(cell), cell]"
+
+  nn.GRU(x, units, lengths=null, reverse=false, use_bias=true, initial_state=null):
+    doc: Gated recurrent units over [row, time, feature], with the arguments and outputs of nn.LSTM but one state.
+    variables:
+      kernel: {shape: ["Shape(x)[-1]", 3 * units], init: glorot_uniform}
+      recurrent_kernel: {shape: [units, 3 * units], init: orthogonal}
+      bias: {shape: [2, 3 * units], when: use_bias}
+    ops:
+      inputs: x @ kernel + bias[0] if use_bias else x @ kernel
+      start: CastLike(Zeros([Shape(x)[0], units]), inputs) if initial_state == null else initial_state
+    returns: >-
+      Scan(nn.GRUCell, start, inputs, recurrent_kernel, bias[1] if use_bias else 0, axis=1, reverse=reverse,
+      lengths=lengths)
+
+  nn.GRUCell(h, input, recurrent_kernel, recurrent_bias):
+    doc: One time of nn.GRU. `input` has been through the kernel and its bias.
+    ops:
+      outer: Split(1, input, 3)
+      inner: Split(1, h @ recurrent_kernel + recurrent_bias, 3)
+      keep: Sigmoid(outer[0] + inner[0])
+      candidate: Tanh(outer[2] + Sigmoid(outer[1] + inner[1]) * inner[2])
+    returns: keep * h + (1 - keep) * candidate
+
   ? nn.Attention(x, heads, context=null, mask=null, causal=false, rotary=false, dropout=0, key_dim=null,
       use_bias=true)
   : doc: |

@@ -3,6 +3,7 @@
 An entry holds copies of its details, because later steps, and cuBLAS even after a failure, reuse scratch.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -39,8 +40,12 @@ class Journal:
         self._plans = plans
         warnings = error = 0
         for plan in plans:
-            reports = [each.work for each in plan.instructions if isinstance(each.work, Report)]
-            warnings = max(warnings, sum(_layout(x).itemsize for x in reports if not x.alert.error))
+            runs = Counter(plan.stretches())
+            works = ((plan.instructions[i].work, times) for stretch, times in runs.items() for i in stretch)
+            reports = {work: times for work, times in works if isinstance(work, Report)}
+            warnings = max(
+                warnings, sum(_layout(x).itemsize * n for x, n in reports.items() if not x.alert.error)
+            )
             error = max([error, *(_layout(x).itemsize for x in reports if x.alert.error)])
         self.most_steps = max(1, _WARNING_BYTES // max(warnings, 1))
         self.buffer = Buffer(np.dtype(np.uint8), warnings * self.most_steps + error)

@@ -28,7 +28,7 @@ class CudaProgram(Program):
         commands = itertools.chain(*translation.instructions())
         source, self._names = module_source(x.code for x in commands if isinstance(x, Launch))
         self._module = device.compile(source)
-        self._steps = [self._batched(itertools.chain([translation.begin], *x)) for x in translation.commands]
+        self._steps = [self._step(*each) for each in zip(plans, translation.commands, strict=True)]
         self._timed: list[list[list[Action]]] = []
         self._seconds = [[0.0] * len(plan.instructions) for plan in plans]
         self._steps_per_second = 0.0
@@ -38,6 +38,13 @@ class CudaProgram(Program):
         if isinstance(command, Launch):
             return self._device.kernel(self._module, self._names[command.code], command.blocks, addresses)
         return self._device.product(command, addresses)
+
+    def _step(self, plan: Plan, commands: Sequence[Sequence[Command]]) -> list[Action]:
+        """A loop's body is bound once, and queued for each pass."""
+        first, *rest = plan.stretches() or [range(0)]
+        opening = self._batched(itertools.chain([self._translation.begin], *(commands[i] for i in first)))
+        bound = {each: self._batched(itertools.chain(*(commands[i] for i in each))) for each in set(rest)}
+        return opening + [action for each in rest for action in bound[each]]
 
     def _batched(self, commands: Iterable[Command]) -> list[Action]:
         """All the kernels from one product to the next make one graph."""
@@ -96,9 +103,9 @@ class CudaProgram(Program):
     def _time_step(self, plan: int) -> None:
         self._bind(self._translation.begin)()
         self._device.wait()
-        for position, actions in enumerate(self._timed[plan]):
+        for position in itertools.chain(*self.plans[plan].stretches()):
             start = time.perf_counter()
-            for action in actions:
+            for action in self._timed[plan][position]:
                 action()
             self._device.wait()
             self._seconds[plan][position] += time.perf_counter() - start

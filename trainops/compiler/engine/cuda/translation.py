@@ -20,6 +20,7 @@ from trainops.compiler.plan.instructions import (
     Plan,
     Product,
     Reduction,
+    Repeat,
     Report,
 )
 from trainops.errors import InputError
@@ -81,6 +82,8 @@ class Translation:
                 return call_launches(call, guard)
             case Report() as report:
                 return [self.journal.launch(report, position, guard)]
+            case Repeat():  # The host queues every pass.
+                return []
 
 
 def _guarded_loop(loop: Loop, guard: Sequence[Access]) -> list[Launch]:

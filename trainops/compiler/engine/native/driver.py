@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 from trainops.compiler.engine.native import threads
-from trainops.compiler.engine.native.assembly import Function
+from trainops.compiler.engine.native.assembly import Cell, Function
 from trainops.compiler.engine.native.jit import Source
 
 
@@ -16,7 +16,8 @@ class Row(IntEnum):
     CHUNK = 3
     GUARD = 4
     NANOSECONDS = 5
-    SIZE = 6
+    BACK = 6  # If not zero, this row is no call, but a jump so many rows back.
+    SIZE = 7
 
 
 class Control(IntEnum):
@@ -48,9 +49,16 @@ def _write_driver() -> Function:
         f.copy(tick, f.at(ticks, "i8", f.mul(step, size)), size)
         plan = f.mul(f.word(tick), 2)
         table = f.pointer(tables, plan)
-        with f.loop(f.word("%args", Control.CALL), f.word(tables, f.add(plan, 1))) as position:
+        following = Cell(f, "i64", f.word("%args", Control.CALL))
+        with f.forever() as finished:
+            position = following.get()
+            f.jump(finished, f.compare("sge", position, f.word(tables, f.add(plan, 1))))
+            following.set(f.add(position, 1))
             row, skip = f.at(table, "i64", f.mul(position, Row.SIZE)), f.label()
             _check_guard(f, f.pointer(row, Row.GUARD), skip)
+            with f.when(f.compare("ne", back := f.word(row, Row.BACK), 0)):
+                following.set(f.sub(position, back))
+                f.jump(skip)
             with f.when(f.compare("eq", f.word(row, Row.KERNEL), 0)):
                 f.put(position, "%args", Control.CALL)
                 f.do("ret void\n" + f.label() + ":")

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from trainops.base.dtypes import Array, DType
+from trainops.base.machine import usable_cores
 from trainops.compiler.engine.host import HostMemory
 from trainops.compiler.engine.native import threads as pools
 from trainops.compiler.engine.native.binding import UNSPLIT, Binder, Binding
@@ -13,7 +14,7 @@ from trainops.compiler.engine.native.driver import DRIVER, Control, Row
 from trainops.compiler.engine.native.jit import Source, compile_all
 from trainops.compiler.engine.numpy_kernels import execute
 from trainops.compiler.engine.program import Program
-from trainops.compiler.plan.instructions import Plan
+from trainops.compiler.plan.instructions import Plan, Repeat
 from trainops.errors import TrainopsError
 
 
@@ -22,7 +23,7 @@ class NativeProgram(Program):
         self, plans: Sequence[Plan], arrays: Mapping[str, Array], ticks: DType, threads: int | None
     ) -> None:
         super().__init__(plans, arrays, ticks, threads)
-        threads = threads or pools.usable_cores()
+        threads = threads or usable_cores()
         self._memory = HostMemory(plans, arrays, ticks)
         self._binder = Binder(self._memory, threads)
         bindings = [[self._binder.bind(each.work) for each in plan.instructions] for plan in plans]
@@ -42,7 +43,9 @@ class NativeProgram(Program):
         binder, table = self._binder, np.zeros((len(bindings), Row.SIZE), np.int64)
         for row, instruction, binding in zip(table, plan.instructions, bindings, strict=True):
             row[Row.GUARD] = binder.keep([*map(binder.address, instruction.guard), 0])
-            if binding:
+            if isinstance(instruction.work, Repeat):
+                row[Row.BACK] = instruction.work.length
+            elif binding:
                 row[: Row.GUARD] = (
                     code[binding.source],
                     binder.keep(binding.args),

@@ -39,11 +39,6 @@ class _Word(IntEnum):
     COUNT = 64
 
 
-def usable_cores() -> int:
-    """The cores that the scheduler lets this process use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 _pools: dict[int, Array] = {}
 
 
