@@ -64,8 +64,6 @@ def test_small_data_is_not_mapped(read):
     [
         ("t.npz", npz_bytes(a=np.zeros(2 << 20, np.uint8))),
         ("t.idx", gzip.compress(idx_bytes(8, (2**31, 2**10), b""))),
-        ("t.csv.gz", gzip.compress(b"0" * (2 << 20))),
-        ("t.svm.gz", gzip.compress(b"0\n" * 100_000)),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -30,20 +30,19 @@ def test_rows_may_all_be_empty(read):
 
 def test_large_whole_labels_stay_exact(read):
     assert read(f"{2**53 + 1} 1:1\n", "t.svm", key="labels").tolist() == [2**53 + 1]
-    with pytest.raises(InputError, match=":2: float64 cannot hold the label"):
+    with pytest.raises(InputError, match=r":2: .*float64 would round"):
         read(f"0.5\n{2**53 + 1}\n", "t.svm", key="labels")
 
 
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("1,2 3:1", "one numeric label, not '1,2'"),
-        ("3:1", "one numeric label"),
+        ("yes 3:1", "labels must be numbers"),
         ("1 3:", "'3:' is not INDEX:VALUE"),
         ("1 -3:1", "'-3:1' is not INDEX:VALUE"),
         ("1 3:0,5", "'3:0,5' is not INDEX:VALUE"),
         (f"1 {10**15}:1", "1 to 15 digits"),
-        ("1 3:1 5:1 3:2", "index 3 appears twice"),
+        ("1 2:3:1", "set `format: libffm`"),
         ("1 3:1e999", "too large"),
     ],
 )

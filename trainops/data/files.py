@@ -1,10 +1,10 @@
-"""Getting bytes, lines and raw arrays out of files, within the memory there is."""
+"""Getting bytes and raw arrays out of files, within the memory there is."""
 
 import io
 import math
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,27 +13,21 @@ import numpy as np
 from trainops.base.dtypes import Array, DType
 from trainops.base.maps import map_file
 from trainops.base.memory import require_memory
+from trainops.data.packing import MAGIC_BYTES, unpacked
 from trainops.errors import InputError
 
 MAP_FROM_BYTES = 64 << 20
 _CHUNK_BYTES = 16 << 20
-_GZIP_MAGIC = b"\x1f\x8b"
-# While text is parsed it is held as bytes, as a string, as lines and as rows.
-_TEXT_COPIES = 4
-_BYTES_PER_LINE = 200
 
 
 @contextmanager
-def open_binary(path: Path, *, gunzip: bool = False) -> Iterator[io.BufferedIOBase]:
+def open_binary(path: Path, *, unpack: bool = False) -> Iterator[io.BufferedIOBase]:
     try:
-        with path.open("rb") as file:
-            if gunzip and file.peek(2).startswith(_GZIP_MAGIC):
-                import gzip
-
-                with gzip.GzipFile(fileobj=file) as unzipped:
-                    yield unzipped
-            else:
-                yield file
+        with (
+            path.open("rb") as file,
+            unpacked(file, file.peek(MAGIC_BYTES) if unpack else b"", path) as stream,
+        ):
+            yield stream
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or f"damaged or cut short ({error})"
         raise InputError(f"{path}: {cause}") from None
@@ -44,34 +38,15 @@ def is_plain_file(stream: io.BufferedIOBase, path: Path) -> bool:
     return isinstance(stream, io.BufferedReader) and path.is_file()
 
 
-def read_to_end(stream: io.BufferedIOBase, path: Path, copies: int = 1) -> bytearray:
-    """Read in pieces, since a pipe has no size and a gzip file can lie about its own."""
+def read_to_end(stream: io.BufferedIOBase, path: Path) -> bytearray:
+    """Read in pieces, since a pipe has no size."""
     if path.is_file():
-        require_memory(path.stat().st_size * copies, f"{path}: reading it")
+        require_memory(path.stat().st_size, f"{path}: reading it")
     data = bytearray()
     while chunk := stream.read(_CHUNK_BYTES):
         data += chunk
-        require_memory(len(data) * copies, f"{path}: reading it")
+        require_memory(len(data), f"{path}: reading it")
     return data
-
-
-def read_lines(path: Path) -> list[str]:
-    """The lines of a UTF-8 file, gzipped or not. None of them holds a NUL."""
-    with open_binary(path, gunzip=True) as stream:
-        data = read_to_end(stream, path, _TEXT_COPIES)
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    require_memory(data.count(b"\n") * _BYTES_PER_LINE, f"{path}: reading it")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
-    del data
-    if (nul := text.find("\0")) >= 0:
-        line = text.count("\n", 0, nul) + 1
-        raise InputError(f"{path}:{line}: a NUL byte, so the file is damaged or is not UTF-8 text")
-    return text.split("\n")
 
 
 def map_array(path: Path, offset: int, dtype: DType, shape: tuple[int, ...]) -> Array | None:
@@ -118,6 +93,19 @@ def read_bytes(path: Path) -> Array:
             if mapped is not None:
                 return mapped
         return np.frombuffer(read_to_end(stream, path), np.uint8)
+
+
+def joined(arrays: Sequence[Array], paths: Sequence[Path]) -> Array:
+    """The rows of several files, in turn."""
+    first = arrays[0]
+    for array, path in zip(arrays, paths, strict=True):
+        if not array.ndim or (array.shape[1:], array.dtype) != (first.shape[1:], first.dtype):
+            forms = (f"{x.dtype.name}{list(x.shape)}" for x in (array, first))
+            raise InputError(
+                "{}: the rows of {} cannot follow those of {} in {}".format(path, *forms, paths[0])
+            )
+    require_memory(sum(array.nbytes for array in arrays), f"{paths[0]} and the files after it")
+    return np.concatenate(arrays)
 
 
 def _wrong_length(path: Path, declared: int, found: int) -> InputError:

@@ -13,7 +13,7 @@ _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: "
 
 
 def read_idx(path: Path) -> Array:
-    with open_binary(path, gunzip=True) as stream:
+    with open_binary(path, unpack=True) as stream:
         magic = stream.read(4)
         if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES:
             raise InputError(f"{path}: not an IDX file")

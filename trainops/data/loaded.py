@@ -2,21 +2,33 @@
 
 import itertools
 import os
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
 
 from trainops.base.dtypes import BOOL, FLOAT64, INT64, Array, DType, exact_integers, is_float, is_inexact
 from trainops.compiler.graph.nodes import show
-from trainops.data.read import read_feeds
+from trainops.data import files
+from trainops.data.messages import listed
+from trainops.data.read import Reading, read_feeds
+from trainops.data.rows import Held, Portion, finish
+from trainops.data.schema import Encoding
 from trainops.data.sparse import SparseMatrix
+from trainops.data.table.stash import slices
+from trainops.data.tables import Tables
 from trainops.errors import InputError, did_you_mean, log
 from trainops.spec.model import Feed, Spec
+from trainops.spec.source import COLUMN_FORMATS, LAYOUT_SETTINGS, STDIN, Source
+
+KEPT_ROWS = "_trainops/kept_rows"
 
 _BLOCK = 1 << 20
+_CHECKED_ROWS = 1024
 _DIGEST_BYTES = 256 << 20
 _DIGEST_SAMPLES = 4096
 _MAX_LISTED = 1000
@@ -24,12 +36,15 @@ _MAX_LISTED = 1000
 
 @dataclass
 class Loaded:
-    """`data` as it is held, and the type in which ops see it."""
+    """`data` as it is held, and the type in which ops see it. A feed of a table has an `encoding`."""
 
     feed: Feed
-    data: Array | SparseMatrix
+    data: Held
     dtype: DType
     weak: bool
+    encoding: Encoding | None = None
+    # Where `data` holds the rows that batches are made of, unless that is all of them.
+    kept: Array | None = None
 
     def arrays(self) -> dict[str, Array]:
         parts = self.data.parts() if isinstance(self.data, SparseMatrix) else {"values": self.data}
@@ -40,45 +55,99 @@ class Loaded:
 
     def digest(self) -> str:
         """Tells whether the data has changed. Of a very large array, it samples the rows."""
-        digest = xxhash.xxh3_64()
-        for array in self.arrays().values():
-            stride = -(-len(array) // _DIGEST_SAMPLES) if array.nbytes > _DIGEST_BYTES else 1
-            digest.update(np.ascontiguousarray(array[::stride]).reshape(-1).view(np.uint8).data)
+        digest, is_table = xxhash.xxh3_64(), self.feed.source is not None and self.feed.source.is_table
+        for array in (*self.arrays().values(), *([] if self.kept is None else [self.kept])):
+            # What a table holds counts, and not the type in which the cache has it.
+            dtype = _table_dtype(array, self.dtype) if is_table and array is self.data else array.dtype
+            stride = -(-len(array) // _DIGEST_SAMPLES) if array.size * dtype.itemsize > _DIGEST_BYTES else 1
+            flat = array[::stride].reshape(-1)
+            for block in slices(flat.size):
+                digest.update(np.ascontiguousarray(flat[block], dtype).view(np.uint8).data)
         return digest.hexdigest()
 
 
 class Data:
-    """The feeds among `names`. Those that are `changing` get new values between steps."""
+    """The feeds among `names`. Those that are `changing` get new values between steps.
 
-    def __init__(self, spec: Spec, names: Iterable[str], changing: Collection[str] = ()) -> None:
-        wanted = set(names)
-        feeds = [feed for name, feed in spec.feeds.items() if name in wanted or feed.plain]
-        _check_sources(feeds)
-        read = read_feeds({feed.name: source for feed in feeds if (source := feed.source)})
-        self.feeds = {x.name: _prepared(x, read.get(x.name, x.value), spec.dtype) for x in feeds}
+    Batches are made of `rows` rows: those of `part` that no feed drops. Unless that is all of them, `kept`
+    has their numbers. `copied` has the texts, in those rows, of the columns to `copy`.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        names: Iterable[str],
+        changing: Collection[str] = (),
+        *,
+        tables: Tables | None = None,
+        part: Portion = "all",
+        copy: Iterable[str] = (),
+    ) -> None:
+        wanted, tables = set(names), tables or Tables()
+        tables = tables if part == "training" else tables.apart()
+        # A feed whose rows are not used, only its size or texts, is read only to learn those.
+        described = {name.partition(".")[0] for name in wanted}
+        wanted |= described if part == "training" else described - tables.schema.keys()
+        self.schema = tables.schema
+        in_batch = spec.batch.feeds if spec.batch else ()
         self.changing, self._float_dtype = changing, spec.dtype
-        for name in self.feeds.keys() & changing:
-            self.feeds[name].data = np.array(self.feeds[name].feed.value)
-        self.batched = [name for name in (spec.batch.feeds if spec.batch else ()) if name in wanted]
-        for name in set(spec.batch.feeds if spec.batch else ()) - wanted:
-            self.feeds.pop(name, None)
-        self.rows = self._count_rows(spec)
-        for name, loaded in self.feeds.items():
-            _check_shape(loaded, spec.batch.size if spec.batch and name in self.batched else None)
+        self.batched = [name for name in in_batch if name in wanted]
+        feeds = [x for name, x in spec.feeds.items() if name in wanted or (x.plain and name not in in_batch)]
+        _check_sources(feeds)
+        sources = {name: source for name, feed in spec.feeds.items() if (source := feed.source)}
+        copies = _copies(
+            copy, [sources[x] for x in (*self.batched, *sorted(wanted), *in_batch) if x in sources]
+        )
+        with tables.saying_things_once():
+            batched = {*in_batch, *copies} if self.batched else ()
+            reading = Reading({*wanted, *copies}, tables, part, copies, batched)
+            read = {x.name: x.value for x in feeds if x.value is not None} | read_feeds(
+                sources | copies, reading
+            )
+            self.rows = self._count_rows(spec, read, [*self.batched, *copies])
+            held = self._finished(spec, read, reading)
+        self.copied = {str(x.column): self._kept_rows(held[name]) for name, x in copies.items()}
+        self.feeds = {}
+        for feed in feeds:
+            data, encoding = held[feed.name], tables.schema.get(feed.name)
+            if feed.name in changing:
+                data = np.array(data)
+            elif encoding and isinstance(data, np.ndarray) and not (feed.source and feed.source.is_table):
+                feed, data = _as_raw_numbers(feed, data, encoding)
+            self.feeds[feed.name] = loaded = _prepared(feed, data, spec.dtype, encoding)
+            loaded.kept = self.kept if feed.name in self.batched else None
+            _check_shape(loaded, spec.batch.size if spec.batch and feed.name in self.batched else None)
 
-    def _count_rows(self, spec: Spec) -> int | None:
+    def _finished(self, spec: Spec, read: Mapping[str, Any], reading: Reading) -> dict[str, Held]:
+        self.kept: Array | None = None
+        held = {name: data for name, data in read.items() if isinstance(data, np.ndarray | SparseMatrix)}
+        if self.rows is None:
+            return held
+        holdout = spec.validation and spec.validation.holdout
+        parsed = {name: feed for name, feed in read.items() if name not in held}
+        is_held_out = partial(holdout.holds, seed=spec.seed) if holdout else None
+        encoded, self.kept = finish(
+            parsed, reading.wanted, self.rows, reading.tables, reading.part, is_held_out
+        )
+        self.rows = self.rows if self.kept is None else len(self.kept)
+        return held | encoded
+
+    def _kept_rows(self, texts: Held) -> Array:
+        assert isinstance(texts, np.ndarray)
+        return texts if self.kept is None else texts[self.kept]
+
+    def _count_rows(self, spec: Spec, read: Mapping[str, Sized], names: Iterable[str]) -> int | None:
         if not (spec.batch and self.batched):
             return None
         counts, place = {}, spec.batch.place
-        for name in self.batched:
-            data = self.feeds[name].data
-            if not isinstance(data, SparseMatrix) and not data.shape:
+        for name in names:
+            if getattr(read[name], "shape", None) == ():
                 raise InputError(f"{place}: feed '{name}' is a single number, and cannot be batched")
-            counts[name] = len(data)
+            counts[name] = len(read[name])
         if len(set(counts.values())) > 1 or 0 in counts.values():
             lines = [f"{place}: batched feeds must have the same number of rows, at least 1"]
             for name, count in counts.items():
-                file = self.feeds[name].feed.file
+                file = spec.feeds[name].file if name in spec.feeds else None
                 lines.append(f"  '{name}' has {count}" + (f" in {file}" if file else ""))
             raise InputError("\n".join(lines))
         return counts[self.batched[0]]
@@ -92,7 +161,35 @@ class Data:
                 held[...] = feed.value
 
     def arrays(self) -> dict[str, Array]:
-        return {key: array for loaded in self.feeds.values() for key, array in loaded.arrays().items()}
+        arrays = {key: array for loaded in self.feeds.values() for key, array in loaded.arrays().items()}
+        return arrays if self.kept is None else {**arrays, KEPT_ROWS: self.kept}
+
+
+def _copies(columns: Iterable[str], sources: Sequence[Source]) -> dict[str, Source]:
+    """Each column as a feed of the first of these that is a table."""
+    copies = {}
+    for column in columns:
+        if not (table := next((x for x in sources if x.likely_format in COLUMN_FORMATS), None)):
+            raise InputError(f"--copy {column}: no feed reads a table with columns")
+        layout = {name: getattr(table, name) for name in LAYOUT_SETTINGS}
+        copies[f"--copy {column}"] = Source(
+            table.path, table.likely_format, column=column, more=table.more, **layout
+        )
+    return copies
+
+
+def _as_raw_numbers(feed: Feed, data: Array, encoding: Encoding) -> tuple[Feed, Array]:
+    """An array in place of a table is filled and scaled as the table was."""
+    if not (encoding.fills or encoding.scales):
+        return feed, data
+    if not encoding.vector and data.shape[-1:] != (len(encoding.columns),):
+        columns = listed([column.label for column in encoding.columns])
+        raise InputError(
+            f"{feed.place}: feed '{feed.name}' must have the columns {columns}, not shape {show(data.shape)}"
+        )
+    from trainops.data.table.encode.numbers import NumberRules
+
+    return replace(feed, plain=False), NumberRules(encoding)(data).reshape(data.shape)
 
 
 def _check_sources(feeds: Iterable[Feed]) -> None:
@@ -101,9 +198,9 @@ def _check_sources(feeds: Iterable[Feed]) -> None:
         start = f"{feed.place}: feed '{feed.name}'"
         if feed.file is None and feed.value is None:
             faults[feed.name] = f"{start} has no source; give it one with --feed {feed.name}=..."
-        elif feed.file and not os.path.exists(feed.file) and feed.file not in faults:
-            hint = did_you_mean(feed.file.name, _names_beside(feed.file))
-            faults[feed.file] = f"{start}: {feed.file}: no such file{hint}"
+        for file in feed.files:
+            if file != STDIN and not os.path.exists(file) and file not in faults:
+                faults[file] = f"{start}: {file}: no such file{did_you_mean(file.name, _names_beside(file))}"
     if faults:
         raise InputError("\n".join(faults.values()))
 
@@ -116,20 +213,27 @@ def _names_beside(file: Path) -> list[str]:
         return []
 
 
-def _prepared(feed: Feed, data: Array | SparseMatrix | None, float_dtype: DType) -> Loaded:
-    assert data is not None
+def _prepared(feed: Feed, data: Held, float_dtype: DType, encoding: Encoding | None = None) -> Loaded:
     if isinstance(data, SparseMatrix):
-        return Loaded(feed, data, float_dtype if feed.dtype is None else feed.dtype, False)
+        return Loaded(feed, data, float_dtype if feed.dtype is None else feed.dtype, False, encoding)
     if feed.plain and feed.dtype is None:
-        return Loaded(feed, data, data.dtype, data.dtype != BOOL)
-    dtype = feed.dtype if feed.dtype is not None else float_dtype if is_float(data.dtype) else data.dtype
-    if dtype != data.dtype and (not is_inexact(dtype) or (data.dtype.kind == "c" and dtype.kind != "c")):
+        return Loaded(feed, data, data.dtype, data.dtype != BOOL, encoding)
+    is_table = feed.source is not None and feed.source.is_table
+    natural = float_dtype if is_float(data.dtype) else INT64 if is_table else data.dtype
+    dtype = natural if feed.dtype is None else feed.dtype
+    fits = dtype == data.dtype or (is_table and dtype == natural)
+    if not fits and (not is_inexact(dtype) or (data.dtype.kind == "c" and dtype.kind != "c")):
         _check_fits(feed, data, dtype)
     # Narrowing once saves doing it at every step, unless that would round numbers that may be indices.
-    narrows = data.dtype == FLOAT64 and is_float(dtype) and not isinstance(data, np.memmap)
-    if narrows and max(data.max(initial=0), -data.min(initial=0)) <= exact_integers(dtype):
+    is_mapped = isinstance(data, np.memmap) or (is_table and data.nbytes >= files.MAP_FROM_BYTES)
+    narrows = data.dtype == FLOAT64 and is_float(dtype)
+    if narrows and not is_mapped and _is_exact_in(data, dtype):
         data = data.astype(dtype)
-    elif narrows and feed.dtype is None and _rounds_whole_numbers(data, dtype):
+    elif (
+        narrows
+        and feed.dtype is None
+        and _rounds_whole_numbers(data[:_CHECKED_ROWS] if is_mapped else data, dtype)
+    ):
         log.warning(
             "%s: feed '%s' holds whole numbers that %s rounds; they are exact only as indices. "
             "To compute with them, give it 'dtype: int64'.",
@@ -137,7 +241,17 @@ def _prepared(feed: Feed, data: Array | SparseMatrix | None, float_dtype: DType)
             feed.name,
             dtype.name,
         )
-    return Loaded(feed, data, dtype, False)
+    return Loaded(feed, data, dtype, False, encoding)
+
+
+def _is_exact_in(data: Array, dtype: DType) -> bool:
+    return bool(max(data.max(initial=0), -data.min(initial=0)) <= exact_integers(dtype))
+
+
+def _table_dtype(data: Array, seen_as: DType) -> DType:
+    if data.dtype == FLOAT64 and is_float(seen_as) and _is_exact_in(data, seen_as):
+        return seen_as
+    return data.dtype if is_float(data.dtype) else INT64
 
 
 def _rounds_whole_numbers(data: Array, dtype: DType) -> bool:

@@ -22,4 +22,4 @@ def blaming(feed: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"feed '{feed}': {error}") from None
+        raise InputError(f"{feed if feed.startswith('--') else f'feed {quoted(feed)}'}: {error}") from None

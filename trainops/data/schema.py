@@ -7,6 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import orjson
 
 from trainops.base.keys import RUN_STATE
@@ -105,6 +106,11 @@ class Encoding:
             return len(self.texts)
         return self.buckets or (len(self.columns) if self.indices is None else self.indices)
 
+    @property
+    def code_dtype(self) -> type[np.signedinteger[Any]]:
+        """How codes are held. Steps see them as int64."""
+        return np.int32 if (self.buckets or 0) <= 2**31 else np.int64
+
     def as_dict(self) -> dict[str, Any]:
         """What differs from the defaults, in types that JSON has."""
         stated = {x.name: value for x in fields(self) if (value := getattr(self, x.name)) != x.default}
@@ -113,7 +119,8 @@ class Encoding:
     @classmethod
     def from_dict(cls, stated: Mapping[str, Any]) -> "Encoding":
         values = {name: _frozen(value) for name, value in stated.items()}
-        return cls(**values | {"columns": tuple(Column(*column) for column in stated["columns"])})
+        values["columns"] = tuple(Column(*column) for column in stated["columns"])
+        return cls(**values)
 
 
 Schema: TypeAlias = dict[str, Encoding]

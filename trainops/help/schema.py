@@ -8,7 +8,7 @@ from trainops.ops.registry import REQUIRED, Parameter, Signature
 from trainops.optim.family import FAMILIES
 from trainops.spec.batching import BATCH_KEYS, VALIDATE_KEYS
 from trainops.spec.catalogue import OPS
-from trainops.spec.feeds import FEED_KEYS
+from trainops.spec.feeds import FEED_KEYS, FILLS, SCALES
 from trainops.spec.functions import FUNCTION_KEYS, library
 from trainops.spec.loader import VERSION
 from trainops.spec.model import SEMANTICS, TOP_KEYS
@@ -106,14 +106,16 @@ def spec_schema() -> dict[str, Any]:
     body: dict[str, Schema] = {"doc": _TEXT, "variables": variables, "ops": _named(_ENTRY), "returns": {}}
     function = {"if": {"required": ["op"]}, "then": _ENTRY, "else": _record(FUNCTION_KEYS, body)}
     settings: dict[str, Schema] = {
-        **dict.fromkeys(("file", "key", "column", "separator", "decimal"), _TEXT),
-        **dict.fromkeys(("columns", "exclude", "vocabulary", "feeds"), _TEXTS),
-        **dict.fromkeys(("buckets", "size", "patience"), _COUNT),
-        **dict.fromkeys(("header", "shuffle", "drop_remainder"), _FLAG),
+        **dict.fromkeys(("key", "column", "separator", "decimal", "split", "encoding", "quote"), _TEXT),
+        **dict.fromkeys(("file", "columns", "exclude", "missing_marks", "vocabulary", "feeds"), _TEXTS),
+        **dict.fromkeys(("buckets", "min_count", "size", "patience"), _COUNT),
+        **dict.fromkeys(("header", "unknown", "shuffle", "drop_remainder"), _FLAG),
         **dict.fromkeys(("minimize", "maximize"), _TEXT),
         "holdout": {"type": ["number", "string"], "exclusiveMinimum": 0, "exclusiveMaximum": 1},
         "fold": {"type": "array", "items": _WHOLE, "minItems": 2, "maxItems": 2},
         "every": {"anyOf": [_COUNT, {"const": "epoch"}]},
+        "missing": {"anyOf": [{"enum": list(FILLS)}, {**_WHOLE, "type": ["number", "string"]}]},
+        "scale": {"enum": list(SCALES)},
         "skip": {**_WHOLE, "minimum": 0},
         "value": _EXPRESSION,
         "dtype": _DTYPE,

@@ -3,7 +3,7 @@
 Each pass over the data gathers the sums and rows that the next can use; most specs need one.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from trainops.base.memory import aligned_empty, require_memory
 from trainops.compiler.executable import Executable
 from trainops.compiler.graph import layout
 from trainops.data.loaded import Data
+from trainops.data.rows import Portion
+from trainops.data.tables import Tables
 from trainops.session.passes import NeedsOneBatch, Passes
 from trainops.session.store import Store, state_bytes
 from trainops.session.tapes import Tapes, field_of
@@ -23,9 +25,22 @@ _TICKS_AT_ONCE = 1 << 16
 
 
 class Inference:
-    def __init__(self, spec: Spec, outputs: Mapping[str, Entry], store: Store) -> None:
+    """Without `tables`, they are read as the store's checkpoint says."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        outputs: Mapping[str, Entry],
+        store: Store,
+        tables: Tables | None = None,
+        *,
+        part: Portion = "all",
+        copy: Sequence[str] = (),
+    ) -> None:
+        if tables is None and (checkpoint := store.checkpoint):
+            tables = Tables.stored(checkpoint.notes, checkpoint.path)
         needed = spec.closure(name for entry in outputs.values() for name in entry.uses)
-        self._data = data = Data(spec, needed)
+        self._data = data = Data(spec, needed, tables=tables, part=part, copy=copy)
         self._spec, self._outputs, self._store = spec, outputs, store
         request = Request(spec, data, store.checkpoint, needed, outputs, training=False)
         self._size = spec.batch.size if spec.batch else 0

@@ -53,11 +53,18 @@ class Check:
 
 
 def check(
-    spec: Spec, *, restore: Paths = None, init_missing: bool = False, fresh_optimizer: bool = False
+    spec: Spec,
+    *,
+    restore: Paths = None,
+    init_missing: bool = False,
+    fresh_optimizer: bool = False,
+    refit: bool = False,
 ) -> Check:
     """Find every mistake that `train` would before step 1, without allocating or changing anything."""
     with open_restored(restore) as checkpoint:
-        session = Session(spec, checkpoint, init_missing=init_missing, fresh_optimizer=fresh_optimizer)
+        session = Session(
+            spec, checkpoint, init_missing=init_missing, fresh_optimizer=fresh_optimizer, refit=refit
+        )
         stepper = session.stepper
         session.store.check(stepper.states)
         if checkpoint:

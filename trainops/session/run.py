@@ -32,6 +32,7 @@ class Run:
         restore: Paths = None,
         init_missing: bool = False,
         fresh_optimizer: bool = False,
+        refit: bool = False,
         nan: NanPolicy = "stop",
         engine: str = "native",
         threads: int | None = None,
@@ -39,7 +40,12 @@ class Run:
         with ExitStack() as resources:
             checkpoint = resources.enter_context(open_restored(restore or None))
             self._session = Session(
-                spec, checkpoint, init_missing=init_missing, fresh_optimizer=fresh_optimizer, nan=nan
+                spec,
+                checkpoint,
+                init_missing=init_missing,
+                fresh_optimizer=fresh_optimizer,
+                refit=refit,
+                nan=nan,
             )
             self._session.start(engine, threads)
             self._resources = resources.pop_all()

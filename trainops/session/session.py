@@ -10,6 +10,7 @@ from trainops.base.arguments import LAST_STEP
 from trainops.base.dtypes import Array
 from trainops.checkpoint import Checkpoint
 from trainops.data.loaded import Data
+from trainops.data.tables import Tables
 from trainops.errors import InputError, NonFiniteError, RunError, log
 from trainops.records import Block, Field
 from trainops.session import means, scoreboard, validation
@@ -40,6 +41,7 @@ class Session:
         *,
         init_missing: bool = False,
         fresh_optimizer: bool = False,
+        refit: bool = False,
         nan: NanPolicy = "stop",
         only_fetched: bool = False,
         changing: Collection[str] = (),
@@ -64,7 +66,10 @@ class Session:
         needs_rows |= bool(plan and plan.every is None)
         if needs_rows and spec.batch and not needed.intersection(spec.batch.feeds):
             needed.add(spec.batch.feeds[0])
-        data = Data(spec, needed, changing)
+        self.tables = (
+            Tables.stored(checkpoint.notes, checkpoint.path) if checkpoint and not refit else Tables()
+        )
+        data = Data(spec, needed, changing, tables=self.tables, part="training")
         everything = not only_fetched and nan != "trace"
         self.stepper = TrainingSteps(
             Request(spec, data, checkpoint, needed, spec.outputs, True, everything, nan == "trace"), self.team
@@ -72,7 +77,7 @@ class Session:
         self.fields: list[Field] = list(self.stepper.tapes.fields)
         self.validator: validation.Validator | None = None
         if plan and self.team.leads:
-            self.validator = validation.Validator(spec, plan, self.store, self.fields)
+            self.validator = validation.Validator(spec, plan, self.store, self.tables, self.fields)
             self.fields += self.validator.fields
         self.scoreboard = self.validator.scoreboard if self.validator else None
 
@@ -195,6 +200,7 @@ class Session:
             raise self._not_finite(store.step, f"NaN or infinity in {listing(spoilt)}")
         notes = {
             **store.notes(),
+            **self.tables.notes(),
             **spec_notes(self.spec),
             validation.NOTE: self.validator.note() if self.validator else None,
             means.NOTE: self.stepper.means.note(store.arrays),

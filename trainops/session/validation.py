@@ -12,6 +12,7 @@ import numpy as np
 
 from trainops.base.dtypes import Array
 from trainops.compiler.graph.nodes import show
+from trainops.data.tables import Tables
 from trainops.errors import InputError
 from trainops.records import Block, Column, Field
 from trainops.session.array_notes import as_note, from_note
@@ -26,9 +27,11 @@ NOTE = "held_record"
 class Validator:
     """`outputs` are the fields of training. `held` is the record whose validation is under way, if any."""
 
-    def __init__(self, spec: Spec, validation: Validation, store: Store, outputs: list[Field]) -> None:
+    def __init__(
+        self, spec: Spec, validation: Validation, store: Store, tables: Tables, outputs: list[Field]
+    ) -> None:
         on_other_data = replace(spec, feeds={**spec.feeds, **validation.feeds})
-        self.inference = Inference(on_other_data, validation.outputs, store)
+        self.inference = Inference(on_other_data, validation.outputs, store, tables, part="validation")
         self.fields = [replace(field, name=f"val_{field.name}") for field in self.inference.fields]
         for name in (field.name for field in self.fields if field.name in spec.outputs):
             raise InputError(f"{spec.outputs[name].place}: the name '{name}' is that of a validation result")

@@ -1,6 +1,6 @@
 """The `batch` and `validate` sections."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from trainops.errors import did_you_mean
 from trainops.spec import reading
 from trainops.spec.document import Item, Pairs, Place, Text
 from trainops.spec.entries import Names
-from trainops.spec.feeds import change_feed, read_format
+from trainops.spec.feeds import change_feed, read_files, read_format, with_files
 from trainops.spec.holdout import HOLDOUT_KEYS, read_holdout
 from trainops.spec.model import Batch, Entry, Feed, Validation, Watch
 from trainops.spec.source import Source
@@ -33,8 +33,8 @@ class Batching:
         names = self.batch.feeds
         self._followers = [name for name in names if feeds[name].value is None and feeds[name].file is None]
         if "file" in given:
-            file = reading.path(given["file"], "the file of 'batch'")
-            self.feeds |= {name: replace(feeds[name], file=file) for name in self._followers}
+            files = read_files(given["file"], "the file of 'batch'")
+            self.feeds |= {name: with_files(feeds[name], files, is_first=True) for name in self._followers}
         if "format" in given:
             default = {"format": read_format(given["format"], "the format of 'batch'")}
             for name in names:
@@ -45,11 +45,11 @@ class Batching:
         if not self._followers and len({feeds[name].file for name in names} - {None}) == 1:
             self._followers = [name for name in names if feeds[name].file]
 
-    def from_file(self, path: Path, place: Place) -> dict[str, Feed]:
+    def from_files(self, paths: Sequence[Path], place: Place) -> dict[str, Feed]:
         """The batched feeds that read another file when the batch does."""
         if not self._followers:
             raise place.error("no feed takes its data from the file of a 'batch'; change each feed's file")
-        return {name: self.feeds[name].with_file(path) for name in self._followers}
+        return {name: with_files(self.feeds[name], paths) for name in self._followers}
 
     def validation(
         self, item: Item, scope: Names, outputs: Mapping[str, Entry], training: Mapping[str, Feed]
@@ -62,7 +62,7 @@ class Batching:
             raise item.place.error("'holdout' and 'fold' take rows from a 'batch', and there is none")
         changed: dict[str, Feed] = {}
         if file := given.get("file"):
-            changed = self.from_file(reading.path(file, "the file of 'validate'"), file.place)
+            changed = self.from_files(read_files(file, "the file of 'validate'"), file.place)
         if "feeds" in given:
             changes = reading.mapping(given["feeds"], "the feeds of 'validate'", self.feeds)
             for name, change in changes.pairs.items():

@@ -1,20 +1,63 @@
 """The `feeds` section."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from trainops.errors import did_you_mean
 from trainops.spec import reading
-from trainops.spec.document import Item, Place, Text, Values
+from trainops.spec.document import Item, Items, Place, Text, Values
 from trainops.spec.model import Feed
-from trainops.spec.source import FORMATS
+from trainops.spec.source import CHOICE_SETTINGS, FORMATS, Source, matching_files
+
+FILLS = ("nan", "mean", "median", "drop")
+SCALES = ("standard", "minmax")
 
 
-def read_format(item: Item, what: str) -> str:
-    if (name := reading.text(item, what)) not in FORMATS:
-        raise reading.unexpected(item, what, f"one of {', '.join(FORMATS)}", did_you_mean(name, FORMATS))
+def _one_of(choices: tuple[str, ...], item: Item, what: str, others: str = "") -> str:
+    if (name := reading.text(item, what)) not in choices:
+        raise reading.unexpected(
+            item, what, f"{others}one of {', '.join(choices)}", did_you_mean(name, choices)
+        )
+    return name
+
+
+read_format = functools.partial(_one_of, FORMATS)
+
+
+def read_files(item: Item, what: str) -> list[Path]:
+    """A name, a pattern, or a list of them."""
+    items = reading.sequence(item, what) if isinstance(item, Items) and item.items else [item]
+    for each in items:
+        reading.path(each, what)
+    return [path for each in items for path in matching_files([reading.text(each, what)], each.place.folder)]
+
+
+def _read_missing(item: Item, what: str) -> float | str:
+    if isinstance(item, Text) and item.text.lower() in ("nan", ".nan"):
+        return "nan"
+    if reading.is_number(item) or isinstance(item, Values):
+        return reading.real(item, what)
+    return _one_of(FILLS, item, what, "a number or ")
+
+
+def _read_vocabulary(item: Item, what: str) -> tuple[str, ...] | str:
+    return "learn" if isinstance(item, Text) and item.text == "learn" else reading.texts(item, what)
+
+
+def _read_split(item: Item, what: str) -> str:
+    if not (separator := reading.text(item, what)):
+        raise reading.unexpected(item, what, "a separator or words")
+    return {"space": " ", "tab": "\t"}.get(separator, separator)
+
+
+def _read_encoding(item: Item, what: str) -> str:
+    try:
+        b"x".decode(name := reading.text(item, what), "ignore")
+    except (LookupError, ValueError):
+        raise reading.unexpected(item, what, "an encoding such as utf-8, latin-1, cp1252 or utf-16") from None
     return name
 
 
@@ -25,18 +68,39 @@ SELECTORS: dict[str, Callable[[Item, str], Any]] = {
     "columns": reading.texts,
     "exclude": reading.texts,
     "header": reading.flag,
-    "vocabulary": reading.texts,
+    "missing": _read_missing,
+    "missing_marks": reading.texts,
+    "scale": functools.partial(_one_of, SCALES),
+    "vocabulary": _read_vocabulary,
+    "unknown": reading.flag,
+    "min_count": functools.partial(reading.whole, least=1),
+    "split": _read_split,
     "buckets": functools.partial(reading.whole, least=1),
     "separator": reading.text,
     "decimal": reading.text,
     "skip": functools.partial(reading.whole, least=0),
+    "encoding": _read_encoding,
+    "quote": reading.text,
 }
 FEED_KEYS = ("value", "file", "dtype", "shape", *SELECTORS)
-_RIVALS = (("column", "columns", "exclude"), ("vocabulary", "buckets"))
+_RIVALS = (CHOICE_SETTINGS, ("vocabulary", "buckets"))
 
 
 def read_feed(name: str, item: Item, place: Place) -> Feed:
-    return change_feed(Feed(name, place.label), item)
+    feed = change_feed(Feed(name, place.label), item)
+    return replace(feed, selection={key: value for key, value in feed.selection.items() if key != "restated"})
+
+
+def with_files(feed: Feed, paths: Sequence[Path], key: str | None = None, *, is_first: bool = False) -> Feed:
+    """The feed with other files. Unless they are its first, it loses the settings that they do not take."""
+    path, *more = paths
+    if is_first:
+        return replace(
+            feed, file=path, selection={**feed.selection, "more": tuple(more)} if more else feed.selection
+        )
+    source = Source(feed.file or Path(), **feed.selection).with_file(path, key, more)
+    selection = {name: value for name, value in vars(source).items() if value is not None}
+    return replace(feed, value=None, plain=False, file=selection.pop("path"), selection=selection)
 
 
 def change_feed(feed: Feed, item: Item) -> Feed:
@@ -52,9 +116,11 @@ def change_feed(feed: Feed, item: Item) -> Feed:
         plain = not isinstance(given["value"], Values)
         feed = replace(feed, value=reading.array(given["value"], what), plain=plain, file=None)
     if "file" in given:
-        file = reading.path(given["file"], f"the file of {what}")
-        feed = feed.with_file(file) if feed.file or feed.value is not None else replace(feed, file=file)
+        is_new = feed.file is None and feed.value is None
+        feed = with_files(feed, read_files(given["file"], f"the file of {what}"), is_first=is_new)
     chosen = {key: read(given[key], f"'{key}' of {what}") for key, read in SELECTORS.items() if key in given}
+    if chosen:
+        chosen["restated"] = (*feed.selection.get("restated", ()), *chosen)
     displaced = {key for rivals in _RIVALS if chosen.keys() & rivals for key in rivals}
     feed = replace(feed, selection={k: v for k, v in feed.selection.items() if k not in displaced} | chosen)
     if "dtype" in given:

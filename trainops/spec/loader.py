@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from trainops.base.arguments import Paths, as_paths
 from trainops.base.dtypes import FLOAT32, DType, is_inexact
 from trainops.errors import InputError
 from trainops.spec import document, overrides, reading
@@ -18,6 +19,7 @@ from trainops.spec.functions import Functions
 from trainops.spec.includes import merge_includes
 from trainops.spec.model import SEMANTICS, TOP_KEYS, Entry, Spec, Variable
 from trainops.spec.naming import NAMING_KEYS, name_places
+from trainops.spec.source import matching_files
 from trainops.spec.syntax import size_of
 from trainops.spec.variables import read_variable
 
@@ -29,13 +31,13 @@ def load_spec(
     *,
     settings: Mapping[str, object] | None = None,
     feeds: Mapping[str, object] | None = None,
-    data: str | os.PathLike[str] | None = None,
+    data: Paths = None,
     fetch: Sequence[str] = (),
 ) -> Spec:
     """Read and check a spec, given as the path of a YAML file or as a dict.
 
     The other arguments are the command line's: `settings` maps dotted paths to values (`--set`),
-    `feeds` maps feeds to values or "@FILE[:KEY]" (`--feed`), `data` is the batch's file (`--data`),
+    `feeds` maps feeds to values or "@FILE[:KEY]" (`--feed`), `data` has the batch's files (`--data`),
     and `fetch` replaces the outputs (`--fetch`). A string is read as it would be on the command line.
     """
     path = None if isinstance(source, Mapping) else Path(source)
@@ -74,17 +76,18 @@ def load_spec(
     except InputError as error:
         raise root.place.error(str(error)) from None
 
+    files = list(map(str, as_paths(data, "--data")))
     spec = Spec(
         path=path,
         variables=mark_counters(variables, [*ops.values(), *outputs.values()]),
-        feeds=batching.feeds | ({} if data is None else batching.from_file(Path(data), Place("--data"))),
+        feeds=batching.feeds | (batching.from_files(matching_files(files), Place("--data")) if files else {}),
         batch=batching.batch,
         ops=ops,
         outputs=_fetched(fetch, outputs, scope) if fetch else outputs,
         validation=None,
         seed=reading.whole(top["seed"], "'seed'") if "seed" in top else 0,
         dtype=_float_dtype(top["dtype"]) if "dtype" in top else FLOAT32,
-        settings=overrides.as_text(root) | ({} if data is None else {"--data": str(data)}),
+        settings=overrides.as_text(root) | ({"--data": files if files[1:] else files[0]} if files else {}),
         callees=functions,
         included=included,
         semantics=_semantics(top["semantics"]) if "semantics" in top else "exact",

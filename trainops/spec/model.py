@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,10 +82,9 @@ class Feed:
     def source(self) -> Source | None:
         return None if self.file is None else Source(self.file, **self.selection)
 
-    def with_file(self, path: Path, key: str | None = None) -> "Feed":
-        source = Source(self.file or Path(), **self.selection).with_file(path, key)
-        selection = {key: value for key, value in vars(source).items() if key != "path" and value is not None}
-        return replace(self, value=None, plain=False, file=path, selection=selection)
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.source.paths if self.source else ()
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ import xxhash
 from trainops.errors import did_you_mean
 from trainops.spec import reading
 from trainops.spec.document import Item, Items, Pairs, Place, Text, Values, from_python, parse
-from trainops.spec.feeds import change_feed
+from trainops.spec.feeds import change_feed, with_files
 from trainops.spec.model import TOP_KEYS, Feed
 from trainops.spec.naming import function_name
+from trainops.spec.source import matching_files
 
 # What a bare value stands for in each section whose keys are the spec's own names.
 _SHORTHANDS = {"variables": "init", "feeds": "value", "ops": "value"}
@@ -74,9 +75,10 @@ def with_source(feed: Feed, value: object) -> Feed:
     """The feed with its data from a value, its text as YAML, a path, or `@FILE[:KEY]`."""
     label = f"--feed {feed.name}" if isinstance(value, str) else f"the value for '{feed.name}'"
     if isinstance(value, os.PathLike):
-        return feed.with_file(Path(value))
+        return with_files(feed, [Path(value)])
     if isinstance(value, str) and value.startswith("@") and value != "@":
-        return feed.with_file(*_file_and_key(value[1:]))
+        file, key = _file_and_key(value[1:])
+        return with_files(feed, matching_files([str(file)]), key)
     item = _item(value, label)
     if isinstance(item, Text) and not reading.is_number(item):
         raise reading.unexpected(item, "the value", "a number, a list or @FILE")

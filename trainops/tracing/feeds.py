@@ -7,9 +7,11 @@ from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.elementwise import cast
 from trainops.compiler.graph.nodes import Tensor, bound
-from trainops.compiler.graph.rows import SparseRows, take
+from trainops.compiler.graph.rows import Rows, SparseRows, checked, segment_sum, take
+from trainops.compiler.scalar.algebra import equal
 from trainops.data import SparseMatrix
-from trainops.data.loaded import Loaded
+from trainops.data.loaded import KEPT_ROWS, Loaded
+from trainops.data.table.stash import slices
 
 # A feed this small is a constant of the graph, so that it can serve as a shape or an axis.
 CONSTANT_SIZE = 64
@@ -18,8 +20,12 @@ CONSTANT_SIZE = 64
 def feed_tensor(loaded: Loaded, rows: Tensor | None, *, changes: bool) -> Tensor | SparseRows:
     """The feed's `rows`, or all of it. One that `changes` between steps is never a constant."""
     graph, data = current(), loaded.data
+    if rows is not None and loaded.kept is not None:
+        rows = take(graph.input(KEPT_ROWS, INT64, loaded.kept.shape), rows)
     if isinstance(data, SparseMatrix):
-        return _sparse(loaded, data, layout.iota(len(data)) if rows is None else rows)
+        matrix = _sparse(loaded, data, layout.iota(len(data)) if rows is None else rows)
+        is_labels = loaded.encoding is not None and loaded.encoding.kind == "labels"
+        return _dense(matrix, loaded.encoding.size) if loaded.encoding and is_labels else matrix
     if changes or (data.size > CONSTANT_SIZE and not loaded.feed.plain):
         held = _input(loaded, "values", data)
     else:
@@ -37,9 +43,22 @@ def _input(loaded: Loaded, part: str, array: Array) -> Tensor:
 
 def _sparse(loaded: Loaded, data: SparseMatrix, rows: Tensor) -> SparseRows:
     starts, columns, values = (_input(loaded, part, array) for part, array in data.parts().items())
-    room = int(np.sort(np.diff(data.indptr))[::-1][: bound(rows.shape[0])].sum())
+    room = _most_entries(data.indptr, bound(rows.shape[0]))
     entries = Type(INT64, (routines.VARIES,))
     runs = [take(starts, rows), take(layout.narrow(starts, 0, 1, len(data)), rows)]
     places, owners = routines.call(routines.enumerate_runs, runs, entries, entries, bound=room)
     values = cast(take(values, places), loaded.dtype)
     return SparseRows(rows.shape[0], owners, take(columns, places), values, data.width, data.widest_at)
+
+
+def _most_entries(indptr: Array, rows: int) -> int:
+    longest = np.zeros(0, INT64)
+    for block in slices(len(indptr) - 1):
+        longest = np.sort(np.append(longest, np.diff(indptr[block.start : block.stop + 1])))[::-1][:rows]
+    return int(longest.sum())
+
+
+def _dense(matrix: SparseRows, width: int) -> Tensor:
+    columns = layout.expand(checked(matrix.columns, width, "label"), 1)
+    marks = cast(equal(columns, layout.iota(width)), matrix.values.dtype)
+    return segment_sum(Rows(matrix.rows, marks), matrix.height, local=True)

@@ -112,7 +112,6 @@ def test_what_is_ambiguous_is_refused_until_a_setting_settles_it(read, text, mes
         ("a,b,c\n1,2,3\n\n4,5\n", ":4: this row has 2 cells where the table, cut at ',', has 3"),
         ("a,b,c\n1,2,3\n4,5,6,7\n8,9,0\n", ":3: this row has 4 cells"),
         ("1,2\n3,4,5\n6,7,8\n", ":1: this row has 2 cells"),
-        ("a,b\nr1,1,2\nr2,3,4\n", ":1: this row has 2 cells"),
         ("1,2\n" * 500 + "3\n", ":501: this row has 1 cell "),
         ('a,b\n1,"x\ny"\n2,z,3\n4,w\n', ":4: this row has 3 cells"),
         ('a,b\n1,2\n3,"4\n5,6\n', ":3: a quoted cell is not closed"),

@@ -18,9 +18,9 @@ def test_a_table_of_several_blocks_reads_back_to_the_same_bits(read, separator):
 @pytest.mark.parametrize(
     ("cell", "cause"),
     [
-        ("", "the cell is empty"),
-        ("n/a", "'n/a' marks a missing value"),
-        ("#DIV/0!", "'#DIV/0!' marks a missing value"),
+        ("", "a value is missing"),
+        ("n/a", "a value is missing"),
+        ("#DIV/0!", "'#DIV/0!' is not a number; .* `missing_marks`"),
         ("12%", "'12%' is not a number"),
         ("1_000", "'1_000' is not a number"),
         ("0x10", "'0x10' is not a number"),

@@ -1,5 +1,6 @@
-"""Tables as people save them: lines -> rows (`rows`, `dialect`) -> a `Table` (`layout`) -> arrays."""
+"""Tables as people save them, in three stages.
 
-from trainops.data.table.read import read_table
-
-__all__ = ["read_table"]
+`sniff` finds a text's dialect in a sample. `parse` turns blocks of rows into typed columns, and keeps them in
+the cache. `encode` makes feeds of those by a schema, which it fits once. `read` opens files for the three,
+and `memory` encodes rows that come from Python.
+"""

@@ -1,6 +1,8 @@
 """What a cell looks like: a number in one spelling or another, a name, or a missing value."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 
 from trainops.data.numerals import NUMBER
 
@@ -15,6 +17,47 @@ _GROUPED = {
     for mark, other in _OTHER_MARK.items()
 }
 _MISSING = re.compile(r"|[-?.]+|n/?a|null|none|missing|#(n/a|.*[!?])", re.IGNORECASE)
+_USUAL_MARKS = ("NA", "N/A", "NaN", "null", "None", "?", "#N/A")
+_WORD = re.compile(r"\w+")
+
+
+class Marks:
+    """The texts that mean missing, in any case. One that is a number stands for its every spelling."""
+
+    def __init__(self, stated: Iterable[str] | None) -> None:
+        self.written = {"", *map(canonical, _USUAL_MARKS if stated is None else stated)}
+        self.folded = {mark.casefold() for mark in self.written}
+        numerals = (numeral(mark, ".", grouped=False) for mark in self.folded - {"nan"})
+        self.numbers = sorted(float(each) for each in numerals if each)
+
+    def spellings(self) -> set[str]:
+        """The usual ways to write them. NaN is left to be a number, which it may be without any setting."""
+        return {x for mark in self.written for x in (mark, mark.lower(), mark.upper()) if x.lower() != "nan"}
+
+    def __contains__(self, text: str) -> bool:
+        return text.casefold() in self.folded
+
+
+def canonical(text: str) -> str:
+    """A cell without its padding, on one line, in Unicode form NFC."""
+    return unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n").replace("\n", " "))
+
+
+def text_of(value: object) -> str:
+    """A typed cell as a text would have it. Whole numbers turn into floats in a column that has holes."""
+    if value is None or str(value == value) != "True":  # pandas' NA is neither equal to itself nor unequal.
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def words(text: str) -> list[str]:
+    """The runs of letters and digits, in lower case. A combining mark belongs to its word."""
+    if text.isascii():
+        return _WORD.findall(text.lower())
+    kept = (c if c == "_" or unicodedata.category(c)[0] in "LMN" else " " for c in text.lower())
+    return "".join(kept).split()
 
 
 def numeral(cell: str, mark: str, *, grouped: bool) -> str | None:
@@ -34,13 +77,13 @@ def is_number(cell: str) -> bool:
     return bool(_PLAIN["."].fullmatch(cell) or possible_marks(cell))
 
 
-def is_missing(cell: str) -> bool:
+def looks_missing(cell: str) -> bool:
     return _MISSING.fullmatch(cell) is not None
 
 
 def is_name(cell: str) -> bool:
     """Whether the cell could name a column. A spoilt number, such as $5 or 12kg, could not."""
-    if is_missing(cell) or is_number(cell):
+    if looks_missing(cell) or is_number(cell):
         return False
     letters = sum(map(str.isalpha, cell))
     return letters >= 3 or re.match(r"\D*[^\W\d]", cell) is not None

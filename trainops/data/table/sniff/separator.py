@@ -10,26 +10,24 @@ from typing import TypeAlias
 
 from trainops.data.messages import listed, quoted
 from trainops.data.table.cells import is_number
-from trainops.data.table.rows import SPACE, QuoteError, cells_of, filled_width, is_blank, split_rows
+from trainops.data.table.sniff.rows import SPACE, QuoteError, cells_of, filled_width, is_blank, split_rows
 from trainops.errors import InputError
 
 Sample: TypeAlias = list[tuple[int, list[str]]]  # The line number and cells of rows that are not blank.
 
-_MOST_SAMPLE_ROWS = 200
-_LEAST_SAMPLE_ROWS = 20
+MOST_SAMPLE_ROWS = 200
+LEAST_SAMPLE_ROWS = 20
 _SAMPLE_CHARACTERS = 20_000
 # Ties go to the first: a comma turns up inside cells more often than the others do.
-_CANDIDATES = ("\t", ";", "|", ",", SPACE)
+_CANDIDATES = ("\t", ";", "|", ",", "::", SPACE)
 _SPELLINGS = {"tab": "\t", "\\t": "\t", "space": SPACE, "whitespace": SPACE}
 _EXCEL_HINT = re.compile(r'"?sep=([^\w"])"?[,;\t]*', re.IGNORECASE)
 
 
 def stated_separator(path: Path, setting: str) -> str:
     separator = _SPELLINGS.get(setting, setting)
-    if len(separator) != 1 or separator.isalnum() or separator in '"\n\r\0':
-        raise InputError(
-            f"{path}: `separator` must be a punctuation mark, tab or space, not {quoted(setting)}"
-        )
+    if not separator or any(mark.isalnum() or mark in '"\n\r\0' for mark in separator):
+        raise InputError(f"{path}: `separator` must be punctuation, tab or space, not {quoted(setting)}")
     return separator
 
 
@@ -39,16 +37,16 @@ def excel_separator(line: str) -> str | None:
     return hint[1] if hint else None
 
 
-def take_sample(lines: Sequence[str], start: int, separator: str | None) -> Sample:
+def take_sample(lines: Sequence[str], start: int, separator: str | None, quote: str | None) -> Sample:
     sample: Sample = []
     characters = 0
     # Reading the whole table reports the fault, if this turns out to be its separator.
     with suppress(QuoteError):
-        for line, row in split_rows(lines, start, separator):
+        for line, row in split_rows(lines[start:], start + 1, separator, quote):
             if not is_blank(row):
                 sample.append((line, cells_of(row)))
                 characters += len(lines[line - 1])
-            if len(sample) >= (_LEAST_SAMPLE_ROWS if characters > _SAMPLE_CHARACTERS else _MOST_SAMPLE_ROWS):
+            if len(sample) >= (LEAST_SAMPLE_ROWS if characters > _SAMPLE_CHARACTERS else MOST_SAMPLE_ROWS):
                 break
     return sample
 
@@ -72,11 +70,17 @@ def usual_width(sample: Sample) -> int:
     return max(votes, key=votes.__getitem__, default=1)
 
 
-def find_separator(path: Path, lines: Sequence[str], start: int, decimal: str | None) -> str | None:
+def find_separator(
+    path: Path, lines: Sequence[str], start: int, decimal: str | None, quote: str | None
+) -> str | None:
     """The separator that gives the most rows of one width, and then the most numbers; None for one column."""
-    head = "".join(islice(filter(str.strip, islice(lines, start, None)), _MOST_SAMPLE_ROWS))
-    candidates = [mark for mark in _CANDIDATES if mark in head and (mark != decimal or '"' in head)]
-    samples = {separator: take_sample(lines, start, separator) for separator in candidates}
+    head = "".join(islice(filter(str.strip, islice(lines, start, None)), MOST_SAMPLE_ROWS))
+    candidates = [
+        mark for mark in _CANDIDATES if mark in head and (mark != decimal or (quote or "\0") in head)
+    ]
+    samples = {separator: take_sample(lines, start, separator, quote) for separator in candidates}
+    if list(samples) == [","] and samples[","] and all(len(cells) > 1 for _, cells in samples[","]):
+        return ","
     scores = {mark: score for mark, sample in samples.items() if (score := _score(sample, mark))}
     best = max(scores, key=scores.__getitem__, default=None)
     if best == "," and SPACE in scores and scores[SPACE][0] == scores[best][0]:
@@ -94,11 +98,11 @@ def _score(sample: Sample, separator: str) -> tuple[int, int] | None:
     lower = [cells for _, cells in sample[len(sample) // 2 :]]  # Clear of titles and the header.
     numbers = [cell for cells in lower for cell in cells if is_number(cell)]
     cuts_most_rows = 2 * sum(len(cells) > 1 for cells in lower) >= len(lower)
-    if separator == SPACE:
+    if separator in (SPACE, "::"):
         # Text is full of spaces, so they need numbers to bear them out, and win a tie only on numbers alone.
         if not (cuts_most_rows and numbers):
             return None
-        if len(numbers) < sum(map(len, lower)):
+        if separator == SPACE and len(numbers) < sum(map(len, lower)):
             numbers = []
     elif not (cuts_most_rows or len(sample[0][1]) > 1):
         return None

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainops.data.messages import listed
-from trainops.data.table.cells import is_missing, is_name, is_number
-from trainops.data.table.dialect import Sample, describe_misfit, fits
+from trainops.data.table.cells import is_name, is_number, looks_missing
 from trainops.data.table.selection import folded
+from trainops.data.table.sniff.separator import Sample, describe_misfit, fits
 from trainops.errors import InputError, log
 
 _SKIP_ADVICE = "set `skip` to the number of lines above the table"
@@ -22,6 +22,8 @@ class Clues:
     header: bool | None
     names: Collection[str]  # The folded names by which they select columns.
     words: frozenset[str]  # The words in their vocabularies.
+    known: Collection[str]  # The folded names of the file that they were trained on.
+    width: int  # The fewest columns that they could do with.
 
 
 def find_top(
@@ -109,7 +111,11 @@ class _RowJudge:
         return any(map(is_name, among)) and not any(map(is_number, among))
 
     def _is_asked_for(self, cells: Sequence[str]) -> bool:
-        return any(folded(cell) in self._clues.names for cell in cells)
+        clues = self._clues
+        names = [folded(cell) for cell in cells if cell] if clues.names or clues.known else []
+        return any(name in clues.names for name in names) or 2 * sum(x in clues.known for x in names) > len(
+            names
+        )
 
     def _has_better_header_below(self, top: int) -> bool:
         """A spreadsheet pads a title to the table's width; what gives it away is a fuller row of names."""
@@ -134,7 +140,7 @@ class _RowJudge:
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:
-    present = [cell for cell in cells if not is_missing(cell)]
+    present = [cell for cell in cells if not looks_missing(cell)]
     return bool(present) and 2 * sum(map(is_number, present)) >= len(present)
 
 
@@ -144,3 +150,14 @@ def _is_comment(cells: list[str]) -> bool:
 
 def _is_prose(cells: list[str]) -> bool:
     return len(cells) == 1 and sum(map(str.isalpha, cells[0])) > sum(map(str.isdigit, cells[0]))
+
+
+def lacks_first_name(sample: Sample, width: int, clues: Clues) -> bool:
+    """Whether the first row is a header as R writes it, with no name for the column that names the rows."""
+    (_, names), *below = sample
+    firsts = [cells[0] for _, cells in below]
+    if clues.header is False or len(names) != width - 1 or not below or len(set(firsts)) < len(firsts):
+        return False
+    # Under one name, whole numbers could be the starts of numbers with decimal commas.
+    are_row_names = all(is_name(cell) or (cell.isdigit() and width > 2) for cell in firsts)
+    return are_row_names and all(map(is_name, names)) and not _is_comment(names)

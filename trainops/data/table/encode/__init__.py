@@ -1,0 +1,1 @@
+"""The third stage: columns into feeds, by a schema."""

@@ -1,0 +1,1 @@
+"""The second stage: blocks of rows, into typed columns in the cache."""

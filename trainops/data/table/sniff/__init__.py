@@ -1,0 +1,1 @@
+"""The first stage: a sample of a text, into its dialect."""
