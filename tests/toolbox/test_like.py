@@ -39,7 +39,7 @@ def test_a_model_is_a_checkpoint_of_its_weights(original):
 
 @pytest.mark.parametrize("limit", [1 << 30, 0], ids=["small", "too large for one file"])
 def test_the_copy_has_the_tuned_weights_and_the_original_its_own(original, tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(onnx_checkpoint, "_MOST_BYTES_IN_ONE_FILE", limit)
+    monkeypatch.setattr(onnx_checkpoint, "MOST_BYTES_IN_ONE_FILE", limit)
     for tuned, expected in [
         ({"dense/kernel": -KERNEL.astype(float)}, [6, 14]),
         ({"bias": [0.0, 1.0]}, [4, 7]),
