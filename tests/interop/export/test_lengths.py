@@ -27,7 +27,11 @@ def export(spec, **options):
         ["Mean(x[:, :100], 1)", "Mean(x[:, -100:], 1)", "Mean(x[:, :3], 1)"],
         ["Range(0, Shape(x)[1]) * 2", "Shape(x)", "Minimum(Shape(x)[1], 9)", "Sqrt(Shape(x)[0] * 1.0)"],
         ["Concat(1, [x, x[:, 1:]])", "Pad(x, [[0, 0], [1, 2], [0, 0]])", "Tile(x, [2, 2, 1])"],
-        ["Attention(x, x, x, causal=true)", "Gradient(Sum(x[:, 1:] ** 2), x)", "ArgMax(x, 1)"],
+        [
+            "Attention(x, x, x, causal=true)",
+            "Gradient(x[:, 1:] * x[:, :-1] * x[..., :1][:, 1:], x)",
+            "ArgMax(x, 1)",
+        ],
         ["Reshape(x, [-1])[Where(Reshape(x, [-1]) > 0)[:, 0]]"],
     ],
     ids=lambda each: each[0],
@@ -110,3 +114,19 @@ def test_the_branch_that_is_not_taken_does_no_harm():
     }
     model = export(spec)
     assert [model({"x": np.array(x)})["y"] for x in (1, 7)] == [19, -1]
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        "nn.LSTM(x, 3, lengths=Sum(x[..., 0] > 0, 1), reverse=true)",
+        "Gradient(Sum(nn.GRU(x, 3)[:, -1] ** 2), x)",
+        "Scan(Rows, 0, x)",
+    ],
+)
+def test_loops_take_any_number_of_times(y):
+    define = {"Add2(sum, x)": "Tanh(sum) + x", "Rows(sum, row)": "Scan(Add2, sum, row).last"}
+    model = export(spec := spec_of([None, None, 2], "y", define=define, ops={"y": y}))
+    assert model.made.inputs == {"x": "float32[batch, x_1, 2]"} and "Scan" in model.operators
+    for rows, times in [(1, 1), (3, 5)]:
+        assert_gives_what_infer_does(model, spec, {"x": draw(rows, times, 2, dtype=F32)})

@@ -1,32 +1,40 @@
 """From the tensors of several traces to the nodes of one ONNX graph."""
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
-import numpy as np
+from onnx import ValueInfoProto
 
-from trainops.base.dtypes import BOOL, FLOAT32, INT64, Array
+from trainops.base.dtypes import BOOL, FLOAT32
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.composites import Safeguarded, Slice
-from trainops.compiler.graph.nodes import Extent, Tensor, bound
+from trainops.compiler.graph.nodes import Tensor
 from trainops.interop.onnx.exporter import composites, scalars, views
-from trainops.interop.onnx.exporter.lengths import Lengths, Samples
 from trainops.interop.onnx.exporter.routines import ROUTINES
+from trainops.interop.onnx.exporter.shapes import Shapes
 from trainops.interop.onnx.exporter.twins import Folding, Twins, sources_first
-from trainops.interop.onnx.exporter.writer import Length, Writer
+from trainops.interop.onnx.exporter.writer import Writer, declared
 
 P = TypeVar("P")
 
 
 class Translation:
-    """`leaf` gives the value of an input or a state. What has no ONNX form is noted in `refusals`."""
+    """`leaf` gives the value of an input or a state. What has no ONNX form is noted in `refusals`.
+
+    That of a loop's body leaves the tensors `outside` the loop to the `outer` one.
+    """
 
     def __init__(
-        self, writer: Writer, leaf: Callable[[p.Input | p.Stored], str], outer: "Translation | None" = None
+        self,
+        writer: Writer,
+        leaf: Callable[[p.Input | p.Stored], str],
+        outer: "Translation | None" = None,
+        outside: Collection[Tensor] = (),
     ) -> None:
-        self._writer, self._leaf = writer, leaf
+        self._writer, self._leaf, self._outer, self._outside = writer, leaf, outer, outside
         self._names: dict[Twins, str] = dict(outer._names) if outer else {}
-        self._lengths: Lengths = Lengths(writer, outer._lengths if outer else None)
+        self._shapes: Shapes = Shapes(writer, self.value, outer._shapes if outer else None)
         self._folding: Folding = outer._folding if outer else Folding()
         self.refusals: dict[str, None] = outer.refusals if outer else {}
 
@@ -40,25 +48,25 @@ class Translation:
 
     def _bind(self, x: Twins, name: str) -> None:
         self._names[x] = name
-        for axis, dims in enumerate(zip(*(each.shape for each in x.tensors), strict=True)):
-            if not any(isinstance(dim, Extent) for dim in dims):
-                self._lengths.measure(tuple(map(bound, dims)), name, axis)
+        self._shapes.measure(x, name)
 
     def _sources(self, x: Twins) -> list[Twins]:
-        if self._folding.is_constant(x):
+        if x.first in self._outside or self._folding.is_constant(x):
             return []
         operands = composites.operands_of(x)
         return x.inputs() if operands is None else [each for each in operands if each]
 
     def _write(self, x: Twins) -> str:
         writer = self._writer
+        if self._outer and x.first in self._outside:
+            return self._outer.value(x)
         if x.dtype.kind == "c":
             return self._refuse(x, "ONNX does not compute with complex numbers")
         if self._folding.is_constant(x):
             return writer.constant(x.first.value)
         if any(x.is_fixed(axis) and not size for axis, size in enumerate(x.first.shape)):
             # Runtimes mishandle many operations on nothing.
-            return writer.reshape(writer.constant([], x.dtype), self._shape(x))
+            return writer.reshape(writer.constant([], x.dtype), self._shapes.shape(x))
         if (operands := composites.operands_of(x)) is None:
             return self._primitive(x, inputs := x.inputs(), [self._names[each] for each in inputs])
         return self._composite(x, operands)
@@ -73,7 +81,7 @@ class Translation:
                 tuple(n for n in each if n is not None)
                 for each in zip(*((kind.start, kind.stop) for kind in slices), strict=True)
             )
-            start, stop = (self._number(x, each) if each else None for each in (starts, stops))
+            start, stop = (self._shapes.number(x, each) if each else None for each in (starts, stops))
             return writer.slice(self._names[operands[0]], slices[0].axis, start, stop, slices[0].step)
         names = [
             writer.cast(self._names[each], each.dtype, BOOL if each.dtype == BOOL else FLOAT32)
@@ -81,21 +89,23 @@ class Translation:
             else ""
             for each in operands
         ]
-        return writer.cast(composites.write(writer, x, names, self._shape(operands[0])), FLOAT32, x.dtype)
+        return writer.cast(
+            composites.write(writer, x, names, self._shapes.shape(operands[0])), FLOAT32, x.dtype
+        )
 
     def _primitive(self, x: Twins, inputs: Sequence[Twins], names: Sequence[str]) -> str:
         writer, primitive = self._writer, x.node.primitive
-        if not isinstance(primitive, p.Constant | p.View | p.Spread | p.Routine | p.Stored | p.Alias):
+        if isinstance(primitive, p.Map | p.Reduce | p.Concat):
             x.shared(lambda each: each.node.primitive)
         match primitive:
             case p.Constant():
-                return self._varying_constant(x)
+                return self._shapes.varying_constant(x)
             case p.Input() | p.Stored():
                 return x.shared(lambda each: self._leaf(_primitive_of(each, type(primitive))))
             case p.Alias():
                 return names[0]
             case p.Iota():
-                return self._iota(x)
+                return self._shapes.iota(x)
             case p.Map("cast"):
                 return scalars.convert(writer, names[0], inputs[0].dtype, x.dtype)
             case p.Map(op):
@@ -103,13 +113,19 @@ class Translation:
             case p.Reduce(kind, axes):
                 return scalars.reduction(writer, kind, names[0], inputs[0].dtype, axes, inputs[0].rank)
             case p.Reshape():
-                return self._reshape(x, names[0])
+                return self._shapes.reshape(x, names[0])
             case p.View():
-                viewing = self._viewing(x, lambda each: _primitive_of(each, p.View), x, inputs[0])
+                viewing = self._shapes.viewing(x, lambda each: _primitive_of(each, p.View), x, inputs[0])
                 return views.view(writer, names[0], viewing, x.dtype)
             case p.Spread():
-                viewing = self._viewing(x, lambda each: _primitive_of(each, p.Spread).view, inputs[0], x)
+                viewing = self._shapes.viewing(
+                    x, lambda each: _primitive_of(each, p.Spread).view, inputs[0], x
+                )
                 return views.spread(writer, names[0], viewing, primitive.fill, x.dtype)
+            case p.Overlay():
+                return self._overlay(x, inputs, names)
+            case p.Scan():
+                return self._scan(x, names)
             case p.Concat(axis):
                 return writer.add("Concat", *names, axis=axis)
             case p.Product():
@@ -118,7 +134,7 @@ class Translation:
                 return writer.add("Gather", names[0], self._rows(x, names[1], inputs[0]))
             case p.SegmentSum():
                 rows = self._rows(x, names[1], x)
-                return views.scatter(writer, names[0], rows, self._shape(x), x.dtype)
+                return views.scatter(writer, names[0], rows, self._shapes.shape(x), x.dtype)
             case p.Routine(function) if function in ROUTINES:
                 return self._routine(x, names)
         return self._refuse(x, "ONNX has no operator for it")
@@ -127,76 +143,53 @@ class Translation:
         self.refusals[f"{x.node.site}: {reason}"] = None
         return "refused"
 
-    def _number(self, x: Twins, samples: Samples) -> Length:
-        if (found := self._lengths.find(samples)) is None:
-            raise x.varies()
-        return found
-
-    def _length(self, x: Twins, axis: int) -> Length:
-        dims = [each.shape[axis] for each in x.tensors]
-        if x.shared(lambda each: isinstance(each.shape[axis], Extent)):
-            count = Twins.of(dim.count for dim in dims if isinstance(dim, Extent))
-            return self._writer.reshape(self.value(count), [1])
-        return self._number(x, tuple(map(bound, dims)))
-
-    def _shape(self, x: Twins) -> list[Length]:
-        return [self._length(x, axis) for axis in range(x.rank)]
-
-    def _varying_constant(self, x: Twins) -> str:
-        """Lengths that an op has put in the graph as numbers."""
-        shape = x.shared(lambda each: each.shape)
-        values: Array = np.stack([np.ravel(each.value) for each in x.tensors if each.value is not None], 1)
-        if not np.array_equal(whole := values.astype(INT64), values):
-            raise x.varies()
-        vector = self._writer.vector([self._number(x, tuple(samples)) for samples in whole.tolist()])
-        return self._writer.cast(self._writer.reshape(vector, list(map(bound, shape))), INT64, x.dtype)
-
-    def _iota(self, x: Twins) -> str:
-        """Places are numbered in the room that is set aside, which a length that varies may not fill."""
-        writer, shape = self._writer, self._shape(x)
-        rooms = [
-            self._number(x, tuple(bound(each.shape[axis]) for each in x.tensors)) for axis in range(1, x.rank)
-        ]
-        room = [*shape[:1], *rooms]
-        places = writer.count_to(writer.product(room))
-        places = places if x.rank == 1 else writer.reshape(places, room)
-        return (
-            places
-            if room == shape
-            else writer.add("Slice", places, writer.vector([0] * x.rank), writer.vector(shape))
-        )
-
-    def _reshape(self, x: Twins, name: str) -> str:
-        """Runtimes optimise best where the new shape is a constant."""
-        free = [axis for axis in range(x.rank) if not x.is_fixed(axis)]
-        if len(free) == 1 and x.first.size:
-            return self._writer.reshape(
-                name, [-1 if i in free else bound(n) for i, n in enumerate(x.first.shape)]
-            )
-        return self._writer.reshape(name, self._shape(x))
-
-    def _viewing(
-        self, x: Twins, view_of: Callable[[Tensor], p.View], part: Twins, base: Twins
-    ) -> views.Viewing:
-        moves = x.shared(lambda each: view_of(each).moves)
-        starts = zip(*(view_of(each).origin for each in x.tensors), strict=True)
-        return views.Viewing(
-            [self._number(x, each) for each in starts], moves, self._shape(part), self._shape(base)
-        )
-
     def _rows(self, x: Twins, indices: str, table: Twins) -> str:
         """A model also computes the branch that is not taken, where an index may be anything."""
         if not x.is_conditional:
             return indices
         writer = self._writer
         return writer.add(
-            "Clip", indices, writer.scalar(0), writer.scalar(writer.plus(self._length(table, 0), -1))
+            "Clip", indices, writer.scalar(0), writer.scalar(writer.plus(self._shapes.length(table, 0), -1))
         )
+
+    def _overlay(self, x: Twins, inputs: Sequence[Twins], names: Sequence[str]) -> str:
+        def part(i: int) -> str:
+            viewing = self._shapes.viewing(
+                x, lambda each: _primitive_of(each, p.Overlay).views[i], inputs[i], x
+            )
+            return views.spread(self._writer, names[i], viewing, 0, x.dtype)
+
+        def add(*terms: str) -> str:
+            return scalars.elementwise(self._writer, "add", terms, x.dtype, careful=False)
+
+        return functools.reduce(add, map(part, range(len(inputs))))
+
+    def _scan(self, x: Twins, names: Sequence[str]) -> str:
+        def roles(tensors_of: Callable[[p.Scan[Tensor]], Sequence[Tensor]]) -> list[Twins]:
+            return x.side_by_side(lambda each: tensors_of(_primitive_of(each, p.Scan)))
+
+        writer, scan = self._writer, _primitive_of(x.first, p.Scan)
+        firsts, sequences, _ = scan.split(names)
+        outside = {Twins.of([each]).first for each in scan.split(x.node.inputs)[2]}
+        body = Translation(Writer(outer=writer), self._leaf, self, outside)
+        inputs = [body._input(each) for each in roles(lambda s: (*s.carries, *s.slices))]
+        made = roles(lambda s: (*s.results, *s.results, *s.collected))
+        results = [(body.value(each), each.dtype, each.rank) for each in made]
+        reverse = x.shared(lambda each: _primitive_of(each, p.Scan).reverse)
+        stacks = writer.scan(body._writer, inputs, results, firsts, sequences, reverse=reverse)
+        for i, first in enumerate(firsts):
+            history = [writer.unsqueeze(first, [0]), stacks[i]]
+            stacks[i] = writer.add("Concat", *history[:: -1 if reverse else 1], axis=0)
+        return self._bind_siblings(x, stacks)
+
+    def _input(self, x: Twins) -> ValueInfoProto:
+        self._bind(x, name := self._writer.fresh(f"{self._writer.prefix}/slice"))
+        return declared(name, x.dtype, [None] * x.rank)
 
     def _routine(self, x: Twins, names: Sequence[str]) -> str:
         function = x.shared(lambda each: _primitive_of(each, p.Routine).function)
         settings = [
-            self._number(x, each) if type(each[0]) is int else each[0]
+            self._shapes.number(x, each) if type(each[0]) is int else each[0]
             for each in zip(*(_primitive_of(each, p.Routine).settings for each in x.tensors), strict=True)
         ]
         return self._bind_siblings(x, ROUTINES[function](self._writer, x.node, *names, *settings))

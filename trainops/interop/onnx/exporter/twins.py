@@ -65,10 +65,13 @@ class Twins:
     def varies(self) -> Varies:
         return Varies(f"{self.node.site}: what it computes changes with the length")
 
+    def side_by_side(self, tensors_of: Callable[[Tensor], Sequence[Tensor]]) -> list["Twins"]:
+        self.shared(lambda x: len(tensors_of(x)))
+        return list(map(Twins.of, zip(*map(tensors_of, self.tensors), strict=True)))
+
     def inputs(self) -> list["Twins"]:
-        self.shared(lambda x: (type(x.node.primitive), len(x.node.inputs), x.node.outputs.index(x)))
-        inputs = list(zip(*(x.node.inputs for x in self.tensors), strict=True))
-        return list(map(Twins.of, inputs[:1] if isinstance(self.node.primitive, p.Alias) else inputs))
+        self.shared(lambda x: (type(x.node.primitive), x.node.outputs.index(x)))
+        return self.side_by_side(_operands)
 
     def outputs(self) -> list["Twins"]:
         """All that its node makes."""
@@ -79,6 +82,16 @@ class Twins:
         return len(values) == len(self.tensors) and all(
             value is values[0] or np.array_equal(value, values[0], equal_nan=True) for value in values
         )
+
+
+def _operands(x: Tensor) -> Sequence[Tensor]:
+    """Not the checks that an alias waits for, nor what a loop's body takes from outside."""
+    match primitive := x.node.primitive:
+        case p.Alias():
+            return x.node.inputs[:1]
+        case p.Scan():
+            return x.node.inputs[: len(primitive.carries) + len(primitive.slices)]
+    return x.node.inputs
 
 
 def _bare(x: Tensor) -> Tensor:

@@ -129,15 +129,24 @@ class Writer:
         """A loop's stacks. `results` are the next carries and then what to stack, with dtype and rank."""
         outputs = [(x, declared(self.fresh(f"{x}/next"), dtype, [None] * rank)) for x, dtype, rank in results]
         graph = body.graph(self.fresh(f"{self.prefix}/body"), inputs, outputs)
+        slices, read = (
+            dict(zip((x.name for x in inputs[len(firsts) :]), sequences, strict=True)),
+            names_read(graph.node),
+        )
+        # The last sequence stays even if it is not read, since the number of passes follows from it.
+        for each in inputs[len(firsts) : -1]:
+            if each.name not in read:
+                graph.input.remove(each)
+                del slices[each.name]
         # Not every runtime takes the attributes that give a loop's direction.
         ordered = (lambda x: self.slice(x, 0, None, None, -1)) if reverse else str
         made = self.add_several(
             len(results),
             "Scan",
             *firsts,
-            *map(ordered, sequences),
+            *map(ordered, slices.values()),
             body=graph,
-            num_scan_inputs=len(sequences),
+            num_scan_inputs=len(slices),
         )
         return list(map(ordered, made[len(firsts) :]))
 
