@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import trainops
-from trainops_cli import checkpoints, importing, plot, reference, running
+from trainops_cli import cache, checkpoints, importing, plot, reference, running
 from trainops_cli.repeats import check_repeats
 from trainops_cli.terminal import say, show_messages
 
@@ -64,6 +64,7 @@ for _command in (
     checkpoints.convert,
     checkpoints.average,
     plot.plot,
+    cache.cache,
     importing.import_model,
     importing.import_tf,
     running.export,

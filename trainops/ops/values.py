@@ -38,6 +38,13 @@ class Outputs:
     members: dict[str, Value] = field(default_factory=dict)
 
 
+class Texts(NamedTuple):
+    """Texts of a vocabulary, which a step computes as their `codes`."""
+
+    codes: Tensor
+    vocabulary: tuple[str, ...]
+
+
 class Slots(NamedTuple):
     """The variables of an optimizer's function are slots of `owner`, unless `keys` adopts others by name."""
 
@@ -79,7 +86,9 @@ def _describe(value: Value) -> str:
     if isinstance(value, str):
         return f"the text '{value}'"
     if isinstance(value, SparseRows):
-        return "a sparse matrix, which can only stand to the left of '@'"
+        return "a sparse matrix, which can only stand to the left of '@', or be scaled, squared or summed"
+    if isinstance(value, Texts):
+        return "texts, which can only be indexed or be an output"
     if isinstance(value, Subroutine):
         return f"the function {value.callee.name}"
     names = {Tensor: "a tensor", State: "a variable", dict: "a mapping", list: "a list", type(None): "null"}
@@ -221,7 +230,7 @@ CONVERTERS: dict[Any, Callable[[Value], Any]] = {
     State: _to_state,
     Targets: _to_targets,
     Tensor | State: lambda value: value if isinstance(value, State) else to_tensor(value),
-    Tensor | SparseRows: lambda value: value if isinstance(value, SparseRows) else to_tensor(value),
+    Tensor | SparseRows: lambda value: x if isinstance(x := bare(value), SparseRows) else to_tensor(x),
     list[Tensor]: lambda value: [to_tensor(item) for item in _items(value)],
     list[State]: lambda value: [_to_state(item) for item in _items(value)],
     dict[State, Tensor]: lambda value: {_to_state(k): to_tensor(v) for k, v in _to_mapping(value).items()},

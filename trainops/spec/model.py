@@ -225,7 +225,9 @@ class Spec:
             if (name := pending.pop()) in needed:
                 continue
             needed.add(name)
-            if name in self.ops:
+            if "." in name and (owner := name.partition(".")[0]) not in self.feeds:
+                pending.append(owner)
+            elif name in self.ops:
                 pending += self.ops[name].uses
             elif variable := self.variables.get(name):
                 pending += names_in(*variable.expressions)

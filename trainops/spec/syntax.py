@@ -119,6 +119,8 @@ Expression: TypeAlias = (
     | Placed
 )
 
+FEED_MEMBERS = ("size", "texts")
+
 
 def parts_of(expression: Expression) -> list[Expression]:
     match expression:
@@ -161,8 +163,19 @@ def callees_in(*roots: Expression | None) -> list[Signature]:
 
 
 def names_in(*roots: Expression | None, local: Collection[str] = ()) -> frozenset[str]:
-    """The names that are written there and are not `local`, and those that the functions use."""
-    written = (each.name for each in walk(*roots) if isinstance(each, Name) and each.name not in local)
+    """The names that are written there and are not `local`, and those that the functions use.
+
+    `NAME.size` and `NAME.texts` are names of their own, because they need none of a feed's rows.
+    """
+    written, pending = set(), [root for root in roots if root]
+    while pending:
+        match expression := pending.pop():
+            case Output(Name(name), member) if member in FEED_MEMBERS and name not in local:
+                written.add(f"{name}.{member}")
+            case Name(name) if name not in local:
+                written.add(name)
+            case _:
+                pending += parts_of(expression)
     return frozenset(written).union(*(each.uses for each in callees_in(*roots) if isinstance(each, Defined)))
 
 

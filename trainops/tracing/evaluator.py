@@ -25,6 +25,7 @@ from trainops.ops.indexing import Index, subscript
 from trainops.ops.registry import Op
 from trainops.ops.values import (
     Outputs,
+    Texts,
     Value,
     bare,
     convert_arguments,
@@ -36,6 +37,7 @@ from trainops.ops.values import (
 from trainops.optim.accumulation import increment
 from trainops.spec import syntax
 from trainops.spec.model import Entry
+from trainops.tracing.sparse import call_on_sparse
 
 _BY_VALUE = (Tensor, Tensor | SparseRows, list[Tensor])
 
@@ -79,6 +81,8 @@ class Evaluator:
         if isinstance(value, list):
             # Were inner lists kept, a few entries could name a list of astronomical length.
             return [self._named(to_tensor(each) if isinstance(each, list) else each) for each in value]
+        if isinstance(value, Texts):
+            return value._replace(codes=self._named(value.codes))
         if isinstance(value, Tensor | State):
             x = to_tensor(value)
             return self.graph.alias(x, identity=object(), guard=compact(x.guard | self.graph.guard))
@@ -151,6 +155,8 @@ class Evaluator:
     def call(self, op: Op, given: Mapping[str, Value]) -> Outputs:
         graph = self.graph
         with self.at(graph.site._replace(op=op.name)):
+            if sparse := call_on_sparse(op, given, self.call):
+                return sparse
             arguments = convert_arguments(op, given)
             first_effect = len(graph.effects)
             used = frozenset() if op.merging else _guard_of(list(given.values()))
@@ -221,6 +227,8 @@ def _guard_of(value: Value) -> Guard:
 def _subscript(target: Value, items: Sequence[Value]) -> Value:
     indices: list[Index] = [x if x is None or x is ... or type(x) is slice else to_tensor(x) for x in items]
     match target, indices:
+        case Texts(codes, vocabulary), _:
+            return Texts(subscript(codes, indices), vocabulary)
         case list(), [Tensor(shape=(), value=np.ndarray() as known)]:
             if (position := known.item()) not in range(-len(target), len(target)):
                 raise InputError(f"a list of {len(target)} has no item {position}")
@@ -236,7 +244,7 @@ def _hashable(key: Value) -> Value:
 
 def _output(value: Value, name: str) -> Value:
     if not isinstance(value, Outputs):
-        hint = {"T": "; use Transpose(x)", "shape": "; use Shape(x)"}.get(name, "")
+        hint = {"T": "; use Transpose(x)", "shape": "; use Shape(x)", "size": "; use Size(x)"}.get(name, "")
         raise InputError(f"only an op has outputs such as '.{name}'{hint}")
     known = value.members | value.values
     if name not in known:

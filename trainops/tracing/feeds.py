@@ -5,16 +5,20 @@ import numpy as np
 from trainops.base.dtypes import INT64, Array, is_float
 from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.builder import Type, current
-from trainops.compiler.graph.elementwise import cast
+from trainops.compiler.graph.elementwise import cast, literal
 from trainops.compiler.graph.nodes import Tensor, bound
 from trainops.compiler.graph.rows import Rows, SparseRows, checked, segment_sum, take
 from trainops.compiler.scalar.algebra import equal
 from trainops.data import SparseMatrix
 from trainops.data.loaded import KEPT_ROWS, Loaded
+from trainops.data.schema import Encoding
 from trainops.data.table.stash import slices
+from trainops.errors import InputError
+from trainops.ops.values import Texts, Value
 
 # A feed this small is a constant of the graph, so that it can serve as a shape or an axis.
 CONSTANT_SIZE = 64
+_PARTS = ("rows", "columns", "values")
 
 
 def feed_tensor(loaded: Loaded, rows: Tensor | None, *, changes: bool) -> Tensor | SparseRows:
@@ -35,6 +39,19 @@ def feed_tensor(loaded: Loaded, rows: Tensor | None, *, changes: bool) -> Tensor
     if is_float(held.dtype) and held.dtype.itemsize > loaded.dtype.itemsize:
         graph.unrounded[seen] = held
     return seen
+
+
+def table_member(feed: str, encoding: Encoding, value: Value, member: str) -> Value:
+    """`NAME.size`, `NAME.texts`, or a part of the entries of a sparse feed."""
+    if member == "size":
+        return literal(encoding.size)
+    if member == "texts" and encoding.texts is not None:
+        return Texts(layout.iota(encoding.size), encoding.texts)
+    if isinstance(value, SparseRows) and member in _PARTS:
+        return getattr(value, member)
+    known = ["size", *["texts"] * (encoding.texts is not None), *_PARTS * isinstance(value, SparseRows)]
+    hint = {"T": "; use Transpose(x)", "shape": "; use Shape(x)"}.get(member, "")
+    raise InputError(f"feed '{feed}' has no '.{member}' (it has: {', '.join(known)}){hint}")
 
 
 def _input(loaded: Loaded, part: str, array: Array) -> Tensor:

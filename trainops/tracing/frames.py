@@ -9,6 +9,7 @@ from trainops.compiler.graph.dataflow import Graph
 from trainops.compiler.graph.nodes import Tensor
 from trainops.compiler.graph.sites import Site
 from trainops.compiler.graph.state import State
+from trainops.data.schema import Schema
 from trainops.errors import InputError
 from trainops.ops.registry import Op, Signature
 from trainops.ops.values import CONVERTERS, Outputs, Slots, Subroutine, Value, bare
@@ -16,6 +17,7 @@ from trainops.spec import syntax
 from trainops.spec.entries import check_size
 from trainops.spec.model import Function, Variable
 from trainops.tracing.evaluator import Evaluator, Located
+from trainops.tracing.feeds import table_member
 from trainops.tracing.variables import Variables
 
 _NUMBER = "{i}"
@@ -42,6 +44,7 @@ class Trace:
     trace_nan: bool = False
     names: dict[str, Value] = field(default_factory=dict)
     layers: list[Layer] = field(default_factory=list)
+    schema: Schema = field(default_factory=dict)
     size: int = 0
 
 
@@ -79,7 +82,19 @@ class Frame(Evaluator):
                     return self._repeated(function, given)
             case syntax.Reference(callee):
                 return _Closure(self, callee)
+            case syntax.Output(syntax.Name(name), member):
+                if feed := self._table_feed(name):
+                    return table_member(feed, self._trace.schema[feed], self.names.get(name), member)
+                if name not in self.names and member in syntax.FEED_MEMBERS:
+                    raise InputError(f"'{name}' reads no table, so it has no '.{member}'")
         return super().value(expression)
+
+    def _table_feed(self, name: str) -> str | None:
+        """The feed that a name stands for, if it reads a table. A function may have been handed one."""
+        shared, schema = self._trace.names, self._trace.schema
+        if name not in self.names:
+            return name if name in schema else None
+        return next((feed for feed in schema if feed in shared and shared[feed] is self.names[name]), None)
 
     def _repeated(self, function: Function, given: dict[str, Value]) -> Value:
         key, count = (_setting(function, given, name) for name in ("key", "repeat"))

@@ -12,7 +12,7 @@ from trainops.compiler.graph.sites import Site
 from trainops.compiler.graph.state import State
 from trainops.data.loaded import Data
 from trainops.errors import InputError
-from trainops.ops.values import Outputs, Value, to_tensor
+from trainops.ops.values import Outputs, Texts, Value, bare, to_tensor
 from trainops.spec.model import Entry, Spec
 from trainops.spec.parser import BUILT_IN
 from trainops.spec.syntax import names_in
@@ -62,6 +62,8 @@ class TracedStep:
             stored_dtype=lambda key: stored[key].dtype if key in stored else None,
         )
         trace = Trace(graph, Variables(checkpoint, request.stand_ins), request.trace_nan)
+        trace.schema = {name: x for name, x in request.data.schema.items() if name in spec.feeds}
+        self.texts: dict[str, tuple[str, ...]] = {}
         self._evaluator, self.values, self.layers = Frame(trace), trace.names, trace.layers
         with graph.building():
             self.rows = None if size is None else graph.alias(number_rows(size), identity="rows")
@@ -70,12 +72,13 @@ class TracedStep:
             for name, entry in spec.ops.items():
                 if name in request.needed or (request.everything and self._can_check(entry)):
                     self.values[name] = self._evaluator.entry(entry)
-            found = {name: self._output(entry) for name, entry in request.outputs.items()}
+            found = {name: self._output(name, entry) for name, entry in request.outputs.items()}
         self.outputs = {name: x for name, x in found.items() if x is not None}
 
     def _can_check(self, entry: Entry) -> bool:
         """Whether an entry that nothing needs can be traced all the same, to find its mistakes."""
-        return not entry.stateful and all(name in self.values or name in BUILT_IN for name in entry.uses)
+        uses = {name.partition(".")[0] for name in entry.uses}
+        return not entry.stateful and all(name in self.values or name in BUILT_IN for name in uses)
 
     def _add_feeds(self) -> None:
         data, evaluator = self.request.data, self._evaluator
@@ -110,11 +113,13 @@ class TracedStep:
         if checkpoint and shapeless:
             raise mismatch_error(checkpoint, graph.states.values(), list(shapeless.values()))
 
-    def _output(self, entry: Entry) -> Tensor | None:
-        """None for an op that gives no value."""
+    def _output(self, name: str, entry: Entry) -> Tensor | None:
+        """None for an op that gives no value. Of texts it is the codes, and `texts` gets the vocabulary."""
         value = self._evaluator.entry(entry)
         if isinstance(value, Outputs) and not value.values:
             return None
+        if isinstance(texts := bare(value), Texts):
+            value, self.texts[name] = texts
         try:
             return to_tensor(value)
         except InputError as error:
