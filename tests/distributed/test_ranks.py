@@ -107,8 +107,9 @@ def alone(model):
 
 def assert_close(found, expected):
     assert found.keys() == expected.keys()
-    assert found.get("_trainops/optimizers") == expected.get("_trainops/optimizers")
-    for key in expected.keys() - {"_trainops/spec", "_trainops/position", "_trainops/optimizers"}:
+    notes = {"_trainops/optimizers", "_trainops/rows", "_trainops/tables"}
+    assert all(found.get(key) == expected.get(key) for key in notes)
+    for key in expected.keys() - {"_trainops/spec", "_trainops/position", *notes}:
         assert np.shape(found[key]) == np.shape(expected[key])
         np.testing.assert_allclose(found[key], expected[key], rtol=1e-10, atol=1e-13, err_msg=key)
 

@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
+from copy import copy as shallow_copy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -151,6 +152,13 @@ class Data:
                 lines.append(f"  '{name}' has {count}" + (f" in {file}" if file else ""))
             raise InputError("\n".join(lines))
         return counts[self.batched[0]]
+
+    def supplied(self, feeds: Mapping[str, Loaded], batched: Sequence[str]) -> "Data":
+        """This data with more feeds, which are changing. Those that are `batched` make up its batches."""
+        other = shallow_copy(self)
+        other.feeds, other.changing, other.batched = {**self.feeds, **feeds}, feeds.keys(), list(batched)
+        other.rows = len(feeds[batched[0]].data) if batched else None
+        return other
 
     def refill(self, feeds: Iterable[Feed]) -> None:
         """Put in new values, of the same types, for feeds that are changing."""

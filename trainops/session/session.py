@@ -13,7 +13,7 @@ from trainops.data.loaded import Data
 from trainops.data.tables import Tables
 from trainops.errors import InputError, NonFiniteError, RunError, log
 from trainops.records import Block, Field
-from trainops.session import means, scoreboard, validation
+from trainops.session import means, row_types, scoreboard, validation
 from trainops.session.nans import until_first_nan
 from trainops.session.stepper import TrainingSteps
 from trainops.session.store import Store, listing
@@ -202,6 +202,7 @@ class Session:
             **store.notes(),
             **self.tables.notes(),
             **spec_notes(self.spec),
+            row_types.NOTE: row_types.note(self.stepper.request.data),
             validation.NOTE: self.validator.note() if self.validator else None,
             means.NOTE: self.stepper.means.note(store.arrays),
             scoreboard.NOTE: self.scoreboard.note(store.step) if self.scoreboard else None,
