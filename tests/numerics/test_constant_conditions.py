@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from tests.numerics.support import saved
 from tests.ops.support import on_both_engines, start
-from trainops.checkpoint import open_checkpoint
 
 CHOICES = {
     "select": {"y": "SelectV2(on, a, b)"},
@@ -31,12 +31,6 @@ def spec(ops, use, condition="use > 0"):
         "ops": {"on": condition, **ops, "train": {**TRAIN, "weight_decay": 0.5}},
         "outputs": ["y"],
     }
-
-
-def saved(run, path):
-    run.save(path)
-    with open_checkpoint(path) as checkpoint:
-        return {key: checkpoint.read(key).tolist() for key in checkpoint.entries}
 
 
 @on_both_engines

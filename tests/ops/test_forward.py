@@ -83,29 +83,38 @@ COMPILED = {tuple(OPS[name].parameters)[:1]: name for name in NAMES if name not 
 
 
 class Ragged(Writer):
-    """Gives each tensor a first axis whose length only the step knows, with spare rows behind it."""
+    """Gives each tensor but a filter a first axis whose length only the step knows, with spare rows."""
 
     def __init__(self):
         super().__init__()
         self._lengths = {}
 
+    def call(self, case):
+        self._fixed = case.arguments.get("filter")
+        return super().call(case)
+
     def tensor(self, array):
-        if not array.ndim or len(array) < 2:
+        if not array.ndim or len(array) < 2 or array is self._fixed:
             return self.hold(array)
         spare = np.full_like(array[:2], 99 if array.dtype.kind in "biu" else np.nan)
         length = self._lengths.setdefault(len(array), self.hold(np.array(len(array))))
         return f"{self.hold(np.concatenate([array, spare]))}[:{length}]"
 
 
+def needs_a_fixed_length(case):
+    """The first axis is one of a diagonal, or counts coordinates."""
+    if case.op == "Einsum":
+        return case.arguments["equation"].startswith(("ii", "iji"))
+    return case.op == "GatherNd" and case.arguments["indices"].ndim == 1
+
+
 @pytest.mark.parametrize("name", [name for name in NAMES if CASES[name][0].arrays and name not in ALIKE])
 def test_lengths_that_depend_on_the_data(name):
-    """An op gives the same result, or says before step 1 that it needs a fixed length."""
-    worked = []
     for case in CASES[name]:
-        try:
+        if needs_a_fixed_length(case):
+            with pytest.raises(InputError, match="an axis whose length depends on the data"):
+                through_spec([case], "numpy", Ragged)
+        else:
             check(case, *through_spec([case], "numpy", Ragged))
-            worked.append(case)
-        except InputError as error:
-            assert "depends on the data" in str(error) or "?" in str(error), case
-    for case in worked[: name in COMPILED]:
-        check(case, *through_spec([case], "native", Ragged))
+    if name in COMPILED:
+        check(CASES[name][0], *through_spec(CASES[name][:1], "native", Ragged))

@@ -5,12 +5,12 @@ import math
 import operator
 from collections.abc import Callable
 
-from trainops.base.dtypes import BOOL, DType, is_inexact, is_integer
+from trainops.base.dtypes import BOOL, FLOAT32, DType, is_half, is_inexact, is_integer
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.derivatives import zero_with
-from trainops.compiler.graph.elementwise import as_float, cast, elementwise, promote, widened
+from trainops.compiler.graph.elementwise import as_float, cast, common_type, elementwise, promote, widened
 from trainops.compiler.graph.gradient import stop_gradient, with_gradient
 from trainops.compiler.graph.integers import exactly
 from trainops.compiler.graph.nodes import Tensor
@@ -50,10 +50,25 @@ def nonzero_divisor(y: Tensor) -> list[Tensor]:
     return require(m.not_equal(y, 0), lambda: "integer division by zero")
 
 
+def _has_float(*operands: Tensor) -> bool:
+    """If so, the other operand is best left as it is: it need not fit that float's type."""
+    return any(is_inexact(x.dtype) for x in operands)
+
+
+def divide(x: Tensor, y: Tensor) -> Tensor:
+    if _has_float(x, y):
+        return x / y
+    dtype, weak = common_type([x, y], inexact=True)
+    wide = FLOAT32 if is_half(dtype) else dtype
+    return cast(cast(x, wide, weak=weak) / cast(y, wide, weak=weak), dtype, weak=weak)
+
+
 def _divisible(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    if _has_float(x, y):
+        return x, y
     x, y = map(widened, promote(x, y))
     # The gradient of a scalar's sum takes its empty list of axes modulo its rank, 0.
-    return x, (current().alias(y, *nonzero_divisor(y)) if is_integer(y.dtype) and x.size else y)
+    return x, (current().alias(y, *nonzero_divisor(y)) if x.size else y)
 
 
 def _overshoots(remainder: Tensor, divisor: Tensor) -> Tensor:
@@ -66,7 +81,7 @@ def _quotient(divide: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) 
 
 
 def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
-    return x / y - _overshoots(m.remainder(x, y), y) if is_integer(x.dtype) else m.floor(x / y)
+    return m.floor(x / y) if _has_float(x, y) else x / y - _overshoots(m.remainder(x, y), y)
 
 
 def _floor_mod(x: Tensor, y: Tensor) -> Tensor:
@@ -87,12 +102,12 @@ def _may_leave_integers(x: Tensor, y: Tensor) -> bool:
 
 
 def _power(x: Tensor, y: Tensor) -> Tensor:
+    is_product = y.weak and not y.shape and y.value is not None and y.value in (2, 3)
+    if _has_float(x, y) and not is_product:
+        return x**y
     base, exponent = promote(x, y, inexact=_may_leave_integers(x, y))
-    if y.weak and not y.shape and y.value is not None:
-        if y.value == 2:
-            return exactly(lambda x: x * x, base)
-        if y.value == 3:
-            return exactly(lambda x: x * x * x, base)
+    if is_product:
+        return exactly(lambda x: x * x if y.value == 2 else x * x * x, base)
     if is_integer(exponent.dtype):
         check = require(exponent >= 0, lambda: "an integer cannot be raised to a negative power")
         exponent = current().alias(exponent, *check)
@@ -156,9 +171,7 @@ _unary("LogicalNot", "`not x`.", lambda x: ~boolean(x))
 _binary("AddV2 Add", "`x + y`.", functools.partial(exactly, operator.add))
 _binary("Sub", "`x - y`.", functools.partial(exactly, operator.sub))
 _binary("Mul", "`x * y`.", functools.partial(exactly, operator.mul))
-_binary(
-    "RealDiv", "`x / y`; integers become floats.", lambda x, y: operator.truediv(*promote(x, y, inexact=True))
-)
+_binary("RealDiv", "`x / y`; integers become floats.", divide)
 _binary("Div", "x / y; integers divide towards zero.", functools.partial(_quotient, operator.truediv))
 _binary("FloorDiv", "`x // y`: the quotient, rounded down.", functools.partial(_quotient, _floor_divide))
 _binary("FloorMod", "`x % y`: the remainder, with the sign of y.", _floor_mod)
@@ -174,7 +187,7 @@ _binary(
 _binary(
     "DivNoNan",
     "x / y, or 0 where y is 0.",
-    lambda x, y: m.where(m.equal(y, 0), 0, as_float(x) / y),
+    lambda x, y: m.where(m.equal(y, 0), 0, divide(x, y)),
 )
 _binary("MulNoNan", "x * y, or 0 where y is 0.", lambda x, y: zero_at(y, exactly(operator.mul, x, y)))
 _binary(

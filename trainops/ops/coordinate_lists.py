@@ -10,9 +10,8 @@ import numpy as np
 from trainops.base.dtypes import INT64, Array
 from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.builder import Type, current
-from trainops.compiler.graph.contraction import reduce_sum
 from trainops.compiler.graph.elementwise import full_like, literal, promote, widened
-from trainops.compiler.graph.integers import exact_segment_sum, exactly
+from trainops.compiler.graph.integers import exact_segment_sum, exact_sum, exactly
 from trainops.compiler.graph.nodes import Tensor, bound, show
 from trainops.compiler.graph.rows import Rows, checked, segment_sum, take
 from trainops.compiler.scalar.algebra import equal, remainder, where
@@ -95,7 +94,7 @@ def SparseFillEmptyRowsGrad(reverse_index_map: Tensor, grad_values: Tensor) -> t
         raise InputError(f"expected vectors, not {reverse_index_map} and {grad_values}")
     places = checked(reverse_index_map, grad_values.shape[0])
     uses = segment_sum(Rows(places, full_like(places, 1)), grad_values.shape[0])
-    return take(grad_values, places), reduce_sum(where(uses > 0, 0, grad_values))
+    return take(grad_values, places), exact_sum(where(uses > 0, 0, grad_values))
 
 
 def _register_elementwise(name: str, combine: Callable[[Tensor, Tensor], Tensor], action: str) -> None:

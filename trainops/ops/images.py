@@ -14,6 +14,7 @@ from trainops.compiler.graph.magnitudes import in_single
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.primitives import Move, View
 from trainops.compiler.graph.rows import gather
+from trainops.compiler.scalar.algebra import is_finite, where
 from trainops.errors import InputError
 from trainops.ops.layers import channel_axis
 from trainops.ops.registry import op
@@ -189,7 +190,9 @@ def LRN(input: Tensor, depth_radius: int = 5, bias: float = 1, alpha: float = 1,
         squares = layout.pad(x * x, [(0, 0)] * 3 + [(depth_radius, depth_radius)])
         sliding = View((0, 0, 0, 0), (*layout.whole(4).moves, Move(3, 1)))
         sums = reduce_sum(layout.view(squares, sliding, [*x.shape, 2 * depth_radius + 1]), [4])
-        return x * (bias + alpha * sums) ** -beta
+        return (
+            x * (bias + alpha * where(is_finite(sums), sums, math.nan)) ** -beta
+        )  # Or overflow would give 0.
 
     return in_single(normalised, as_float(input))
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from trainops.base.dtypes import BOOL, INT64, Array, DType
 from trainops.compiler.graph import composites, layout, routines
+from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.elementwise import full_like, literal, widened
 from trainops.compiler.graph.integers import exact_segment_sum
-from trainops.compiler.graph.nodes import Dim, Shape, Tensor, bound, show
+from trainops.compiler.graph.nodes import Dim, Shape, Tensor, bound, show, stems_from
 from trainops.compiler.graph.rows import Rows, as_integers, checked, flatten, gather, take
 from trainops.compiler.graph.state import State
 from trainops.compiler.scalar.algebra import maximum, minimum, where
@@ -64,7 +65,27 @@ def _picked(x: Tensor, axis: int, index: Tensor) -> Tensor:
     place = int(index.value)
     if not isinstance(size, int) or not -size <= place < size:
         return gather(x, index + layout.length(size) if -bound(size) <= place < 0 else index, axis)
-    return layout.squeeze(layout.narrow(x, axis, place % size, 1), [axis])
+    row = layout.squeeze(layout.narrow(x, axis, place % size, 1), [axis])
+    return (
+        current().shortcut(row, take(x, layout.iota() + place % size))
+        if _feed_picks_rows(x, axis, [index])
+        else row
+    )
+
+
+def _is_feed(primitive: p.Primitive) -> bool:
+    return isinstance(primitive, p.Alias) and isinstance(primitive.identity, str)
+
+
+def _feed_picks_rows(x: Tensor, axis: int, indices: Sequence[Tensor | None]) -> bool:
+    """Then the gradient is sparse, as it would be in a run where that feed is no constant.
+
+    Most optimizers treat a row that is absent otherwise than a row of zeros.
+    """
+    is_variable = isinstance(x.unaliased().node.primitive, p.Stored | p.Update)
+    return (
+        is_variable and not axis and any(each is not None and stems_from(each, _is_feed) for each in indices)
+    )
 
 
 def _sliced(x: Tensor, axis: int, part: slice) -> Tensor:
@@ -81,6 +102,8 @@ def _sliced(x: Tensor, axis: int, part: slice) -> Tensor:
     if isinstance(size, int) and all(end is None or end.value is not None for end in ends):
         chosen = range(*slice(*known).indices(size))
         y = layout.narrow(x, axis, chosen.start, len(chosen), chosen.step if len(chosen) > 1 else 1)
+        if _feed_picks_rows(x, axis, ends[:2]):
+            y = current().shortcut(y, take(x, chosen.start + layout.iota(len(chosen)) * chosen.step))
         # Different slices can give the same view, or all of x.
         kind = composites.Slice(axis, known[0], known[1], step or 1)
         return current().alias(y, identity=kind).known_as(kind, x)
@@ -116,10 +139,11 @@ def GatherV2(params: Tensor, indices: Tensor, axis: int = 0, batch_dims: int = 0
     if not batch_dims:
         return gather(params, indices, axis)
     axis, batch = layout.axis_of(axis, params.rank), params.shape[:batch_dims]
-    if not 0 < batch_dims <= axis or indices.shape[:batch_dims] != batch:
+    if not 0 < batch_dims <= min(axis, indices.rank):
         raise InputError(
             f"shapes {show(params.shape)} and {show(indices.shape)} share no {batch_dims} leading axes"
         )
+    indices = layout.conform(indices, [*batch, *indices.shape[batch_dims:]], "'indices'")
     moved = layout.move_axis(params, axis, batch_dims)
     table = layout.reshape(
         moved, [layout.total(moved.shape[: batch_dims + 1]), *moved.shape[batch_dims + 1 :]]

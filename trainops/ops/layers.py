@@ -78,7 +78,9 @@ def Softplus(features: Tensor) -> Tensor:
 def Softsign(features: Tensor) -> Tensor:
     """x / (1 + |x|)."""
     x = as_float(features)
-    return x / (1 + abs(x))
+    size = 1 + abs(x)
+    # The quotient rule would subtract two nearly equal terms.
+    return with_gradient(x / size, [x], lambda g: [zero_with(g, g / size / size)])
 
 
 @op("activations")
@@ -248,7 +250,7 @@ class _Spread(NamedTuple):
 def _spread(x: Tensor, axes: list[int], epsilon: float) -> _Spread:
     mean = reduce_mean(x, axes, keep=True)
     unit = stop_gradient(minimum(safe_unit(reduce("max", abs(x - mean), axes, keep=True)), 1))
-    deviation = (x - mean) * unit
+    deviation = x * unit - mean * unit
     variance = reduce_mean(deviation * deviation, axes, keep=True)
     return _Spread(mean, variance / unit / unit, deviation, rsqrt(variance + epsilon * unit * unit))
 

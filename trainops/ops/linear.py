@@ -1,17 +1,17 @@
 """Matrix products."""
 
-import math
 import re
 
 from trainops.base.dtypes import DType
 from trainops.compiler.graph import layout
-from trainops.compiler.graph.contraction import matmul, reduce_sum
+from trainops.compiler.graph.contraction import matmul
 from trainops.compiler.graph.elementwise import cast, full_like, promote
-from trainops.compiler.graph.integers import exactly
-from trainops.compiler.graph.nodes import Dim, Shape, Tensor, bound, show
+from trainops.compiler.graph.integers import exact_sum, exactly
+from trainops.compiler.graph.nodes import Dim, Shape, Tensor, show
 from trainops.compiler.graph.rows import SparseRows, sparse_matmul
 from trainops.compiler.scalar.algebra import where
 from trainops.errors import InputError
+from trainops.ops.lengths import reshape
 from trainops.ops.registry import op
 
 _AXES = r"[A-Za-z]*(?:\.\.\.[A-Za-z]*)?"
@@ -126,9 +126,7 @@ def _diagonals(x: Tensor, names: str) -> tuple[Tensor, str]:
 
 def _sum_out(x: Tensor, names: str, needed: str) -> tuple[Tensor, str]:
     unused = [axis for axis, name in enumerate(names) if name not in needed]
-    terms = math.prod(bound(x.shape[axis]) for axis in unused)
-    total = exactly(lambda x: reduce_sum(x, unused), x, span=lambda x: x.summed(terms))
-    return total, "".join(name for name in names if name in needed)
+    return exact_sum(x, unused), "".join(name for name in names if name in needed)
 
 
 def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple[Tensor, str]:
@@ -138,17 +136,18 @@ def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple
     rows, columns = [name for name in left if name not in right], [name for name in right if name not in left]
     sizes: dict[str, Dim] = {}
     for name, dim in zip(left + right, a.shape + b.shape, strict=True):
-        if sizes.setdefault(name, dim) != dim:
+        if sizes.setdefault(name, dim) != dim and isinstance(dim, int) and isinstance(sizes[name], int):
             raise InputError(f"axis '{name}' has two lengths, in shapes {show(a.shape)} and {show(b.shape)}")
+    b = layout.conform(b, [sizes[name] for name in right], "an operand")
 
     def matrices(x: Tensor, names: str, *groups: list[str]) -> Tensor:
         x = layout.transpose(x, [names.index(name) for group in (batch, *groups) for name in group])
         merged = [layout.total([sizes[name] for name in group]) for group in groups]
-        return layout.reshape(x, [*(sizes[name] for name in batch), *merged])
+        return reshape(x, [*(sizes[name] for name in batch), *merged])
 
     product = _product(matrices(a, left, rows, inner), matrices(b, right, inner, columns))
     names = "".join(batch + rows + columns)
-    return layout.reshape(product, [sizes[name] for name in names]), names
+    return reshape(product, [sizes[name] for name in names]), names
 
 
 @op("band")

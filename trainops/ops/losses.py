@@ -9,7 +9,7 @@ from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.contraction import reduce_sum
 from trainops.compiler.graph.elementwise import as_float, full_like
-from trainops.compiler.graph.nodes import Tensor, show
+from trainops.compiler.graph.nodes import Tensor, show, stems_from
 from trainops.compiler.graph.rows import as_integers, checked, take
 from trainops.compiler.scalar.algebra import equal, not_equal, where
 from trainops.errors import InputError
@@ -18,21 +18,10 @@ from trainops.ops.registry import op
 from trainops.ops.values import as_scalar
 
 
-def _comes_from_batch(x: Tensor) -> bool:
-    pending, seen = [x.node], {x.node}
-    while pending:
-        if (node := pending.pop()).primitive == p.ROWS:
-            return True
-        sources = {each.node for each in node.inputs} - seen
-        seen |= sources
-        pending += sources
-    return False
-
-
 def _by_class_and_row(weights: Tensor, logits: Tensor) -> tuple[Tensor | None, Tensor | None]:
     *rows, classes = logits.shape
     for_rows = weights.shape in (tuple(rows), (*rows, 1))
-    if weights.shape == (classes,) and not (for_rows and _comes_from_batch(weights)):
+    if weights.shape == (classes,) and not (for_rows and stems_from(weights, lambda each: each == p.ROWS)):
         return weights, None
     if weights.rank == logits.rank and weights.shape[-1] == 1:
         weights = layout.squeeze(weights, [len(rows)])

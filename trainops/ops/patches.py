@@ -4,8 +4,9 @@ from trainops.base.dtypes import INT64, DType
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.contraction import reduce_sum
 from trainops.compiler.graph.elementwise import widened
+from trainops.compiler.graph.integers import exact_segment_sum, fitted
 from trainops.compiler.graph.nodes import Tensor
-from trainops.compiler.graph.rows import checked, flatten, gather, segment_sum
+from trainops.compiler.graph.rows import checked, flatten, gather
 from trainops.compiler.scalar.algebra import where
 from trainops.compiler.scalar.reference import identity
 from trainops.ops.convolution import MaxPool, Sliding
@@ -48,7 +49,7 @@ def MaxPoolWithArgmax(
     pooled = MaxPool(input, ksize, strides, padding)
     places = _largest_places(Sliding(strides, padding, "NHWC"), input, ksize)
     places = places if include_batch_in_index else places - _image_starts(input)
-    return pooled, places.cast(index_type(Targmax, INT64))
+    return pooled, fitted(places, index_type(Targmax, INT64))
 
 
 @op()
@@ -65,7 +66,7 @@ def MaxPoolGradWithArgmax(
     shape, size = MaxPool(input, ksize, strides, padding).shape, layout.total(input.shape)
     grad, places = layout.conform(widened(grad), shape, "'grad'"), layout.conform(argmax, shape, "'argmax'")
     places = places if include_batch_in_index else places + _image_starts(input)
-    return layout.reshape(segment_sum(flatten(checked(places, size), grad), size), input.shape)
+    return layout.reshape(exact_segment_sum(flatten(checked(places, size), grad), size), input.shape)
 
 
 @op()

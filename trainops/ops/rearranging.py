@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.control import update
-from trainops.compiler.graph.elementwise import meet, promote, widened
+from trainops.compiler.graph.elementwise import promote, widened
+from trainops.compiler.graph.integers import exactly, held_in
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.rows import as_integers, checked, flatten, gather
 from trainops.compiler.graph.state import State
@@ -58,7 +59,9 @@ def TensorScatterUpdate(
 def _register_scatter(name: str, combine: Callable[[Tensor, Tensor], Tensor], action: str) -> None:
     @op(names=f"TensorScatter{name}", doc=f"A copy with `updates` {action} the slices at some coordinates.")
     def scatter(tensor: Tensor, indices: Tensor, updates: Tensor, bad_indices_policy: str = "") -> Tensor:
-        return combine(tensor, ScatterNd(indices, widened(updates), [*tensor.shape], bad_indices_policy))
+        return exactly(
+            combine, tensor, ScatterNd(indices, widened(updates), [*tensor.shape], bad_indices_policy)
+        )
 
 
 def _register_slice_assignment(name: str, outputs: str) -> None:
@@ -79,7 +82,7 @@ def _register_slice_assignment(name: str, outputs: str) -> None:
             raise InputError(f"'{ref.name}' is a scalar, and has no slices")
         masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
         places = StridedSlice(layout.iota(*ref.shape), begin, end, strides, *masks)
-        _, (places, value) = layout.align(places, meet(value, ref.dtype, "the value"))
+        _, (places, value) = layout.align(places, held_in(value, ref.dtype, "the value"))
         rows = flatten(checked(places, layout.total(ref.shape)), layout.broadcast(value, places.shape))
         return update(
             [ref], lambda _, new: [new], [rows.values], indices=rows.indices, indexed_axes=len(ref.shape)

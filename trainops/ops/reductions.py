@@ -1,6 +1,5 @@
 """Reductions. `axis` is a number or a list, and defaults to all axes."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -13,9 +12,9 @@ from trainops.compiler.graph.contraction import reduce, reduce_mean, reduce_sum
 from trainops.compiler.graph.derivatives import zero_with
 from trainops.compiler.graph.elementwise import as_float, as_tensor, cast, common_type, literal, widened
 from trainops.compiler.graph.gradient import stop_gradient, with_gradient
-from trainops.compiler.graph.integers import exactly, fitted
+from trainops.compiler.graph.integers import count_along, exact_sum, exactly, fitted
 from trainops.compiler.graph.magnitudes import in_single, safe_unit
-from trainops.compiler.graph.nodes import Tensor, bound
+from trainops.compiler.graph.nodes import Tensor
 from trainops.compiler.scalar.algebra import equal, exp, is_finite, log, sqrt, where
 from trainops.compiler.scalar.reference import accumulator_dtype
 from trainops.errors import InputError
@@ -30,17 +29,8 @@ def _reduction(name: str, doc: str, function: Callable[[Tensor, Ints | None, boo
         return function(input, None if axis is None else distinct_axes(axis, input), keep_dims)
 
 
-def _terms(x: Tensor, axes: Ints | None) -> int:
-    return x.size if axes is None else math.prod(bound(x.shape[axis]) for axis in axes)
-
-
-def _sum(x: Tensor, axes: Ints | None, keep: bool) -> Tensor:
-    terms = _terms(x, axes)
-    return exactly(lambda x: reduce_sum(x, axes, keep=keep), x, span=lambda x: x.summed(terms))
-
-
 def _product(x: Tensor, axes: Ints | None, keep: bool) -> Tensor:
-    factors = _terms(x, axes)
+    factors = count_along(x, axes)
     return exactly(lambda x: reduce("mul", x, axes, keep=keep), x, span=lambda x: x.multiplied(factors))
 
 
@@ -60,7 +50,7 @@ def _norm(x: Tensor, axes: Ints | None, keep: bool) -> Tensor:
     return cast(layout.reshape(with_gradient(root / unit, [wide], backward), like.shape), dtype, weak=weak)
 
 
-_reduction("Sum", "The sum, accumulated in float64.", _sum)
+_reduction("Sum", "The sum, accumulated in float64.", exact_sum)
 _reduction("Mean", "The mean; integers become floats.", lambda x, axis, keep: reduce_mean(x, axis, keep=keep))
 _reduction("Prod", "The product.", _product)
 _reduction(

@@ -21,7 +21,7 @@ from trainops.compiler.graph.elementwise import (
 from trainops.compiler.graph.integers import as_count, held_in
 from trainops.compiler.graph.magnitudes import in_single
 from trainops.compiler.graph.nodes import Dim, Extent, Tensor, bound, show
-from trainops.compiler.graph.rows import as_integers
+from trainops.compiler.graph.rows import as_integers, gather
 from trainops.compiler.scalar.algebra import equal, where
 from trainops.errors import InputError
 from trainops.ops import lengths
@@ -113,8 +113,10 @@ def BroadcastTo(input: Tensor, shape: Dims) -> Tensor:
 def ReverseV2(tensor: Tensor, axis: Ints) -> Tensor:
     """Reverses some axes."""
     for each in distinct_axes(axis, tensor):
-        size = layout.fixed(tensor.shape[each])
-        tensor = layout.narrow(tensor, each, size - 1, size, -1)
+        if isinstance(size := tensor.shape[each], int):
+            tensor = layout.narrow(tensor, each, size - 1, size, -1)
+        else:
+            tensor = gather(tensor, size.count - 1 - layout.iota(size), each)
     return tensor
 
 

@@ -6,13 +6,14 @@ from typing import Any
 
 from trainops.base.dtypes import Array, is_half, is_inexact
 from trainops.compiler.graph import layout
-from trainops.compiler.graph.alerts import keep, require
+from trainops.compiler.graph.alerts import keep, require, warn_once
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.control import flushed, update
 from trainops.compiler.graph.elementwise import meet
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.rows import as_integers, checked
 from trainops.compiler.graph.state import State
+from trainops.compiler.scalar.algebra import equal
 from trainops.compiler.scalar.formula import Scalar
 from trainops.errors import InputError
 from trainops.ops.registry import Parameter, op
@@ -76,13 +77,24 @@ def _setting(name: str, given: Tensor, var: State) -> Tensor:
     if name == "global_step":
         given = as_integers(given, "'global_step'")
     rounded = meet(given, var.dtype, f"'{name}'")
-    if is_half(var.dtype) and given.value is not None and rounded.value is not None:
-        before, after = float(given.value), float(rounded.value)
-        if after != before and (after == 0 or (after == 1 and name in _DECAY_RATES)):
-            current().warn(
-                f"{var.dtype.name} rounds {name} = {before:g} to {after:g}; change it or use float32"
-            )
+    if is_half(var.dtype) and given.dtype != var.dtype:
+        keep(_rounding_warning(name, given, rounded))
     return rounded
+
+
+def _rounding_warning(name: str, given: Tensor, rounded: Tensor) -> list[Tensor]:
+    """One for all the variables of a dtype, if a setting is rounded to where it does nothing."""
+
+    def describe(before: Array, after: Array) -> str:
+        change = f"{name} = {float(before):g} to {float(after):g}"
+        return f"{after.dtype.name} rounds {change}; change it or use float32"
+
+    graph, limit = current(), 1 if name in _DECAY_RATES else 0
+    if (key := ("rounding", graph.site, name, rounded)) in graph.resources:
+        return []
+    graph.resources[key] = None
+    spoilt = (equal(rounded, 0) & ~equal(given, 0)) | (equal(rounded, limit) & ~equal(given, limit))
+    return warn_once(spoilt, describe, given, rounded)
 
 
 def _check_limits(family: Family, settings: Mapping[str, Tensor], attributes: Mapping[str, bool]) -> None:

@@ -60,9 +60,11 @@ class Program(ABC):
 
 
 def report(alert: Alert, site: Site, step: int, details: Iterable[Array]) -> None:
-    """Raise or log an alert whose condition has held."""
+    """Raise or log an alert whose condition has held. A warning may have nothing more to say."""
     with np.errstate(all="ignore"):
-        message = site.explain(alert.describe(*details))
+        if not (description := alert.describe(*details)) and not alert.error:
+            return
+    message = site.explain(description)
     message = f"step {step}: {message}" if step else message
     if alert.error:
         raise alert.error(message)

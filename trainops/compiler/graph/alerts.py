@@ -33,6 +33,9 @@ def require(holds: Tensor, describe: Callable[..., str], *details: Tensor) -> li
 
 def warn_once(condition: Tensor, describe: Callable[..., str], *details: Tensor) -> list[Tensor]:
     """Warn in the first step where any of `condition` is true. Returns tokens, as `alert` does."""
+    if condition.value is not None and condition.value.any() and all(x.value is not None for x in details):
+        current().warn(describe(*(x.value for x in details)))
+        return []
     times = itertools.count()
     return alert(condition, lambda *values: "" if next(times) else describe(*values), *details, error=None)
 

@@ -22,7 +22,7 @@ from trainops.errors import InputError
 _PARTIALS: dict[str, tuple[Callable[..., Tensor] | None, ...]] = {
     "cast": (lambda g, z, x: g,),
     "neg": (lambda g, z, x: -g,),
-    "abs": (lambda g, z, x: g * sign(x),),
+    "abs": (lambda g, z, x: g * x.apply("rint", sign(x)),),  # Rounding makes the sign flat at 0 too.
     "sqrt": (lambda g, z, x: 0.5 * g / z,),
     "rsqrt": (lambda g, z, x: -0.5 * g * (z * z * z),),
     "exp": (lambda g, z, x: g * z,),

@@ -138,7 +138,7 @@ def meet(x: Tensor, dtype: DType, what: str) -> Tensor:
     else:
         lossless = not is_inexact(x.dtype) and dtype != BOOL
     if lossless or x.dtype == dtype:
-        return cast(x, dtype)
+        return _converted(x, dtype, False) if is_inexact(dtype) else cast(x, dtype)
     advice = f"use Cast(x, {dtype.name})"
     if is_inexact(x.dtype) and not is_inexact(dtype):
         advice = f"declare a float dtype in its place or, to drop the fractions, {advice}"

@@ -1,14 +1,16 @@
 """Integer arithmetic that gives the true result or an error, unless the graph wraps as TensorFlow does."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from trainops.base.dtypes import BOOL, FLOAT64, INT32, INT64, Array, DType, is_integer
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import TICK, current
+from trainops.compiler.graph.contraction import reduce_sum
 from trainops.compiler.graph.elementwise import cast, meet
-from trainops.compiler.graph.nodes import Dim, Tensor
+from trainops.compiler.graph.nodes import Dim, Tensor, bound
 from trainops.compiler.graph.rows import Rows, segment_sum
 from trainops.compiler.graph.spans import Span
 from trainops.errors import InputError
@@ -59,6 +61,17 @@ def exactly(
     if result.weak and wrong.value is not None:
         return cast(rough, FLOAT64, weak=True)
     return graph.alias(result, *require(~wrong, Overflow(result.dtype), rough, wrong))
+
+
+def count_along(x: Tensor, axes: Sequence[int] | None) -> int:
+    """The most values that a reduction over these axes, or over all, combines into one."""
+    return x.size if axes is None else math.prod(bound(x.shape[axis]) for axis in axes)
+
+
+def exact_sum(x: Tensor, axes: Sequence[int] | None = None, keep: bool = False) -> Tensor:
+    return exactly(
+        lambda x: reduce_sum(x, axes, keep=keep), x, span=lambda each: each.summed(count_along(x, axes))
+    )
 
 
 def exact_segment_sum(rows: Rows, height: Dim) -> Tensor:

@@ -1,7 +1,7 @@
 """Tensors, and the nodes that make them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self, TypeAlias
 
@@ -117,3 +117,15 @@ class Tensor(Algebraic):
 
     def __repr__(self) -> str:
         return f"{self.dtype.name}{show(self.shape)}"
+
+
+def stems_from(x: Tensor, is_source: Callable[[Primitive], bool]) -> bool:
+    """Whether such a node is among those that `x` is computed from."""
+    pending, seen = [x.node], {x.node}
+    while pending:
+        if is_source((node := pending.pop()).primitive):
+            return True
+        sources = {each.node for each in node.inputs} - seen
+        seen |= sources
+        pending += sources
+    return False

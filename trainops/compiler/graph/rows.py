@@ -8,7 +8,7 @@ from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import Type, current
-from trainops.compiler.graph.elementwise import as_tensor, cast, promote
+from trainops.compiler.graph.elementwise import as_tensor, cast, promote, scalar
 from trainops.compiler.graph.nodes import Dim, Extent, Tensor, bound, show
 from trainops.compiler.scalar.algebra import equal, floor
 from trainops.errors import InputError
@@ -36,7 +36,7 @@ class SparseRows:
 def as_integers(x: Tensor, what: str = "index") -> Tensor:
     """`x` as int64. Floats must be whole numbers that their type holds exactly."""
     if is_integer(x.dtype) or x.dtype == BOOL:
-        return cast(x, INT64)
+        return promote(x, scalar(0, INT64))[0]
     if not is_float(x.dtype):
         raise InputError(f"{what} must be a whole number, not {x.dtype.name}")
     x = _before_rounding(x)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from trainops.compiler.graph import layout
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import current
-from trainops.compiler.graph.contraction import reduce_sum
 from trainops.compiler.graph.derivatives import backward, zero_with
 from trainops.compiler.graph.elementwise import as_float, full_like, meet, promote, scalar
 from trainops.compiler.graph.gradient import gradient, with_gradient
+from trainops.compiler.graph.integers import exact_sum
 from trainops.compiler.graph.nodes import Dim, Extent, Node, Tensor
 from trainops.compiler.graph.rows import checked, unique
 from trainops.compiler.scalar.algebra import where
@@ -92,7 +92,7 @@ def SeluGrad(gradients: Tensor, outputs: Tensor) -> Tensor:
 def BiasAddGrad(out_backprop: Tensor, data_format: str = "NHWC") -> Tensor:
     """The gradient of the bias of BiasAdd: the sum over all axes but the channels'."""
     channels = layers.channel_axis(out_backprop, data_format)
-    return reduce_sum(out_backprop, [axis for axis in range(out_backprop.rank) if axis != channels])
+    return exact_sum(out_backprop, [axis for axis in range(out_backprop.rank) if axis != channels])
 
 
 @op()

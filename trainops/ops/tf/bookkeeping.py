@@ -7,11 +7,11 @@ import numpy as np
 from trainops.base.dtypes import INT32, DType
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.builder import current
-from trainops.compiler.graph.elementwise import as_tensor, cast, full_like, widened
+from trainops.compiler.graph.elementwise import as_tensor, full_like, widened
+from trainops.compiler.graph.integers import as_count
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.scalar.algebra import equal, where
 from trainops.errors import InputError
-from trainops.ops.reductions import index_type
 from trainops.ops.registry import op
 from trainops.ops.values import Dims, Ints, stack, to_constant
 
@@ -24,7 +24,7 @@ def _vector(values: Ints) -> Tensor:
 def BroadcastArgs(s0: Dims, s1: Dims) -> Tensor:
     """The shape that two shapes broadcast to."""
     lengths = [as_tensor(layout.length(dim)) for dim in layout.broadcast_shape([tuple(s0), tuple(s1)])]
-    return cast(stack(lengths), INT32) if lengths else _vector([])
+    return as_count(stack(lengths), None) if lengths else _vector([])
 
 
 @op("r0 r1")
@@ -64,4 +64,4 @@ def ListDiff(x: Tensor, y: Tensor, out_idx: DType | None = None) -> tuple[Tensor
         raise InputError(f"expected vectors, not shapes {show(x.shape)} and {show(y.shape)}")
     graph, values = current(), to_constant(x)
     kept = np.flatnonzero(~np.isin(values, to_constant(y)))
-    return graph.constant(values[kept], weak=x.weak), graph.constant(kept.astype(index_type(out_idx, INT32)))
+    return graph.constant(values[kept], weak=x.weak), as_count(graph.constant(kept), out_idx)

@@ -10,13 +10,13 @@ from trainops.base.dtypes import FLOAT64, Array, DType
 from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.builder import Type
 from trainops.compiler.graph.derivatives import zero_with
-from trainops.compiler.graph.elementwise import as_float, elementwise, promote, widened
+from trainops.compiler.graph.elementwise import as_float, elementwise, widened
 from trainops.compiler.graph.gradient import with_gradient
 from trainops.compiler.graph.integers import exactly
 from trainops.compiler.graph.nodes import Tensor
 from trainops.compiler.scalar.algebra import equal, exp, log, log1p, sign, sqrt, where
 from trainops.errors import InputError
-from trainops.ops.arithmetic import zero_at
+from trainops.ops.arithmetic import divide, zero_at
 from trainops.ops.reductions import Cumsum
 from trainops.ops.registry import op
 
@@ -75,14 +75,12 @@ def Erfc(x: Tensor) -> Tensor:
 @op("z")
 def Xdivy(x: Tensor, y: Tensor) -> Tensor:
     """x / y, or 0 where x is 0."""
-    x, y = promote(x, y, inexact=True)
-    return zero_at(x, x / y)
+    return zero_at(x, divide(x, y))
 
 
 @op("z")
 def Xlog1py(x: Tensor, y: Tensor) -> Tensor:
     """x * log(1 + y), or 0 where x is 0."""
-    x, y = promote(x, y, inexact=True)
     return zero_at(x, x * log1p(y))
 
 
@@ -99,7 +97,7 @@ def Asinh(x: Tensor) -> Tensor:
     side = where(x < 0, -1, 1)
     size = x * side
     y = where(size > 2**28, log(size) + math.log(2), log1p(size + size * size / (1 + sqrt(1 + x * x))))
-    return with_gradient(y * side, [x], lambda g: [g / sqrt(1 + x * x)]).cast(dtype)
+    return with_gradient(y * side, [x], lambda g: [zero_with(g, g / sqrt(1 + x * x))]).cast(dtype)
 
 
 @op("y")
@@ -132,7 +130,9 @@ def Erfinv(x: Tensor) -> Tensor:
         newton = excess * exp(y * y) * (math.sqrt(math.pi) / 2)
         y = y - newton / (1 + y * newton)
     y = where(equal(size, 1), math.inf, y) * sign(x)
-    marked = with_gradient(y, [x], lambda g: [g * exp(marked * marked) * (math.sqrt(math.pi) / 2)])
+    marked = with_gradient(
+        y, [x], lambda g: [zero_with(g, g * exp(marked * marked) * (math.sqrt(math.pi) / 2))]
+    )
     return marked.cast(dtype)
 
 
@@ -168,6 +168,8 @@ def Digamma(x: Tensor) -> Tensor:
     z, steps, is_low = _climb(x)
     series = sum(b / (2 * n) / z ** (2.0 * n) for n, b in enumerate(_BERNOULLI, 1))
     y = log(z) - 0.5 / z - series - where(is_low, sum(1 / step for step in steps), 0)
-    fraction = where(x > 0, 0.25, _from_nearest_whole(x))  # Any number whose gradient below is finite.
-    reflected = where(equal(fraction, 0), math.nan, y - math.pi / elementwise("tan", math.pi * fraction))
+    fraction = _from_nearest_whole(x)
+    # At 0 the limit from above is taken, as Lgamma's gradient needs. The other poles have no side.
+    undefined = where(equal(fraction, 0) & (x < 0), math.nan, 0)
+    reflected = y - math.pi / elementwise("tan", math.pi * fraction) + undefined
     return where(x > 0, y, reflected).cast(dtype)
