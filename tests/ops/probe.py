@@ -27,11 +27,6 @@ class Probe(Writer):
         self.directions[name] = directions
         return name
 
-    def define(self, expression):
-        name = f"y{len(self.ops)}"
-        self.ops[name] = expression
-        return name
-
     def mixed(self, terms):
         """A scalar that depends on every element of `terms`, which maps expressions to shapes."""
         return self.define(" + ".join(f"Sum({x} * {self.hold(draw(*shape))})" for x, shape in terms.items()))

@@ -79,12 +79,20 @@ class Writer:
     def tensor(self, array):
         return self.hold(array)
 
+    def each_step(self, array):
+        return f"{self.hold(array)}[(step - 1) % {len(array)}]"
+
+    def define(self, expression):
+        name = f"y{next(self._numbers)}"
+        self.ops[name] = expression
+        return name
+
     def _argument(self, x, updated):
         if isinstance(x, Var):
             updated.append(self.hold(x.array))
             return updated[-1]
         if isinstance(x, EachStep):
-            return f"{self.hold(x.array)}[(step - 1) % {len(x.array)}]"
+            return self.each_step(x.array)
         if isinstance(x, list):
             return f"[{', '.join(self._argument(each, updated) for each in x)}]"
         if isinstance(x, np.ndarray):

@@ -43,15 +43,19 @@ class Case:
 
     def __init__(self, op, /, *, smooth=True, **arguments):
         self.op, self.smooth, self.arguments = op, smooth, arguments
-        self.steps = max([1, *(len(x.array) for x in arguments.values() if isinstance(x, EachStep))])
+        self.steps = max([1, *(len(x.array) for x in self.flat if isinstance(x, EachStep))])
 
     def __repr__(self):
         return f"{self.op}({', '.join(f'{name}={_show(x)}' for name, x in self.arguments.items())})"
 
     @property
+    def flat(self):
+        """The arguments, with the items of lists in their place."""
+        return [x for each in self.arguments.values() for x in (each if isinstance(each, list) else [each])]
+
+    @property
     def arrays(self):
-        found = [x for each in self.arguments.values() for x in (each if isinstance(each, list) else [each])]
-        return [x for x in (getattr(x, "array", x) for x in found) if isinstance(x, np.ndarray)]
+        return [x for x in (getattr(x, "array", x) for x in self.flat) if isinstance(x, np.ndarray)]
 
     @property
     def key(self):
