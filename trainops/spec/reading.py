@@ -19,16 +19,17 @@ _DECIMAL = rf"(?:{_DIGITS}(?:\.[0-9_]*+)?|\.{_DIGITS})(?:[eE][-+]?[0-9]++)?j?"
 NUMBER = rf"0[xX][0-9a-fA-F]++|{_DECIMAL}|\.(?i:inf|nan)\b"
 _SIGNED = re.compile(rf"[-+]?(?:{NUMBER}|(?i:inf|infinity|nan))")
 _COMPLEX = re.compile(rf"\(?[-+]?(?:{NUMBER})[-+](?:{NUMBER})(?<=j)\)?")
+_INT64_LIMIT = 1 << 63
 _FLAGS = {"true": True, "false": False}
 _SWITCHES = {**_FLAGS, "yes": True, "no": False, "on": True, "off": False}
 
 
-def to_number(text: str) -> int | float | complex:
+def to_number(text: str, limit: int = _INT64_LIMIT) -> int | float | complex:
     """The value of text that matches `NUMBER`, perhaps signed. `010` is ten."""
     text = text.lower().replace("_", "")
     if "x" in text or text.lstrip("+-").isdigit():
-        whole = int(text, 16 if "x" in text else 10) if len(text) < 100 else 1 << 63
-        if not -(1 << 63) <= whole < 1 << 63:
+        whole = int(text, 16 if "x" in text else 10) if len(text) < 100 else limit
+        if not -_INT64_LIMIT <= whole < limit:
             raise InputError(f"{text[:40]} is too large for a whole number; write it as a float, like 1e20")
         return whole
     return complex(text) if "j" in text else float(re.sub(r"\.(?=inf|nan)", "", text))
@@ -105,7 +106,7 @@ def is_number(item: Item) -> bool:
     return bool(_SIGNED.fullmatch(item.text) or item.text.lower() in _FLAGS or _COMPLEX.fullmatch(item.text))
 
 
-def number(item: Item, what: str) -> int | float | complex:
+def number(item: Item, what: str, limit: int = _INT64_LIMIT) -> int | float | complex:
     if isinstance(item, Values) and not item.array.shape and item.array.dtype.kind in "biufc":
         value: int | float | complex = item.array.item()
         return value
@@ -114,7 +115,7 @@ def number(item: Item, what: str) -> int | float | complex:
     if item.text.lower() in _FLAGS:
         return _FLAGS[item.text.lower()]
     try:
-        return to_number(item.text)
+        return to_number(item.text, limit)
     except ValueError as error:
         raise item.place.error(f"{what}: {error}") from None
 
@@ -143,8 +144,8 @@ def dtype(item: Item, what: str) -> DType:
         raise item.place.error(f"{what}: {error}") from None
 
 
-def array(item: Item, what: str) -> Array:
-    """A number or a nested list of them, at full width."""
+def array(item: Item, what: str, *, unsigned: bool = False) -> Array:
+    """A number or a nested list of them, at full width. Only `unsigned` ones may be too large for int64."""
     if isinstance(item, Values):
         if item.array.dtype.name not in dtypes.NAMES:
             raise item.place.error(f"{what} must hold numbers, not {item.array.dtype}")
@@ -153,10 +154,14 @@ def array(item: Item, what: str) -> Array:
     def nested(each: Item) -> object:
         if isinstance(each, Items):
             return [nested(child) for child in each.items]
-        return array(each, what) if isinstance(each, Values) else number(each, what)
+        return array(each, what) if isinstance(each, Values) else number(each, what, _INT64_LIMIT << unsigned)
 
     numbers = nested(item)
     try:
-        return np.array(numbers)
+        found = np.array(numbers)
     except ValueError:
         raise item.place.error(f"the rows of {what} differ in length") from None
+    # NumPy holds small and large whole numbers together as floats.
+    if unsigned and all(isinstance(x, int) and x >= 0 for x in np.array(numbers, object).flat):
+        return np.array(numbers, np.uint64)
+    return found

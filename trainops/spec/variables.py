@@ -1,6 +1,6 @@
 """The `variables` section, of a spec or of a function."""
 
-from trainops.base.dtypes import Array
+from trainops.base.dtypes import UINT64, Array, DType
 from trainops.base.keys import RUN_STATE, check_key
 from trainops.errors import InputError, did_you_mean
 from trainops.spec import reading
@@ -31,13 +31,14 @@ def read_variable(name: str, item: Item, place: Place, names: Names) -> Variable
     def condition(setting: str) -> Expression | None:
         return names.expression(given[setting], f"'{setting}' of {what}", bool) if setting in given else None
 
+    dtype = reading.dtype(given["dtype"], f"the dtype of {what}") if "dtype" in given else None
     return Variable(
         name,
         place.label,
         key,
-        _read_init(given["init"], f"the init of {what}", names) if "init" in given else Draw("zeros"),
+        _read_init(given["init"], f"the init of {what}", names, dtype) if "init" in given else Draw("zeros"),
         names.expression(given["shape"], f"the shape of {what}") if "shape" in given else None,
-        reading.dtype(given["dtype"], f"the dtype of {what}") if "dtype" in given else None,
+        dtype,
         condition("trainable"),
         condition("when"),
     )
@@ -56,11 +57,11 @@ def check_draw(name: str, numbers: list[float]) -> None:
         raise InputError(f"'{name}' takes one standard deviation, of at least 0")
 
 
-def _read_init(item: Item, what: str, names: Names) -> Array | Draw | Expression:
+def _read_init(item: Item, what: str, names: Names, dtype: DType | None) -> Array | Draw | Expression:
     if isinstance(item, Pairs):
         return _read_draw(item, what, names)
     if not isinstance(item, Text) or reading.is_number(item):
-        return reading.array(item, what)
+        return reading.array(item, what, unsigned=dtype == UINT64)
     if item.text in NAMED_INITS:
         return Draw(item.text)
     if item.text in names.known:
