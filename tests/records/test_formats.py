@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import tracemalloc
 
@@ -175,5 +176,6 @@ def test_memory_does_not_grow_with_the_steps(tmp_path, monkeypatch, extension):
         return most
 
     peak(1, None)
-    assert peak(200, None) < 400_000  # The values alone are 2,000,000 bytes.
-    assert peak(1, 9000) < 400_000
+    most = 375_000 + 3 * io.DEFAULT_BUFFER_SIZE  # The values alone are 2,000,000 bytes.
+    assert peak(200, None) < most
+    assert peak(1, 9000) < most

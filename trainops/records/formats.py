@@ -29,9 +29,13 @@ _FORMATS: dict[str, Format] = {
 }
 
 
+def named_format(path: Path) -> Format | None:
+    return _FORMATS.get(path.suffix.lower())
+
+
 def format_of(path: Path | None, stated: str | None = None, *, results: bool = False) -> Format:
     """The format of records, or of the `results` of infer, which are whole when they are written."""
-    named = _FORMATS.get(path.suffix.lower()) if path else None
+    named = named_format(path) if path else None
     if stated is not None:
         if stated not in _TEXT_FORMATS:
             raise InputError(f"--format is csv or jsonl, not '{stated}'")

@@ -12,7 +12,7 @@ from trainops.errors import InputError, log
 from trainops.records import write_inference
 from trainops.records.formats import STDOUT, format_of, is_stream
 from trainops.session.inference import Inference
-from trainops.session.overwrites import refuse_overwrites
+from trainops.session.overwrites import refuse_overwrites, require_only_records
 from trainops.session.store import Store, listing
 from trainops.session.stored import load_model
 from trainops.spec.model import Spec
@@ -29,6 +29,8 @@ class Evaluation:
     def write(self, path: PathLike | None = None, format: str | None = None) -> None:
         """Write it in the format that the name tells; by default, to stdout."""
         path = as_path(path, "--out")
+        if path and path != STDOUT:
+            require_only_records(path, self.values)
         write_inference(path, self.values, step=self.step, row_wise=self.row_wise, format=format)
 
 

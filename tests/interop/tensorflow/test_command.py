@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,3 +37,15 @@ def test_without_a_target(recording):
 def test_the_core_does_not_load_the_importer():
     program = "import sys, trainops; trainops.train; print([x for x in sys.modules if 'interop' in x])"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_a_spec_replaces_an_imported_one_and_destroys_nothing_else(recording, monkeypatch):
+    graph = recording("conditions_ref")
+    monkeypatch.chdir(graph.folder)
+    for name in ("mine.yaml", "data.csv"):
+        Path(name).write_text("mine")
+    command = "import-tf model --target GradientDescent --save a.h5 --spec"
+    names = ("data.csv", "mine.yaml", "mine.yaml")
+    assert [CliRunner().invoke(main, f"{command} {name}").exit_code for name in names] == [2, 0, 0]
+    assert Path("data.csv").read_text() == Path("mine.1.yaml").read_text() == "mine"
+    assert not Path("mine.2.yaml").exists()

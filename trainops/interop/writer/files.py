@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,10 @@ from trainops.checkpoint.saving import write_contents
 from trainops.errors import InputError
 from trainops.interop.writer.document import spec_text
 from trainops.interop.writer.draft import Draft
+from trainops.records.sinks import set_aside
 from trainops.spec import load_spec
+
+_ORIGIN = "Imported from"
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Request:
         refuse_overwrite("--spec", self.spec, taken)
         refuse_overwrite("--save", self.save, [*taken, ("the file of --spec", self.spec)])
         probe_writable(self.spec)
+        if self.spec.suffix.lower() not in (".yaml", ".yml") and _is_not_imported(self.spec):
+            raise InputError(f"--spec {self.spec} would overwrite a file that no import wrote")
         return self.spec, self.save
 
 
@@ -58,13 +64,15 @@ def write_import(
     flags = [("--target", request.targets), ("--fetch", request.fetch), ("--cut", request.cut)]
     options = shlex.join(word for flag, values in flags for value in values for word in (flag, value))
     command = _run_command(draft, spec, save)
-    origin = f"Imported from {request.source}" + (f" with {options}" if options else "")
+    origin = f"{_ORIGIN} {request.source}" + (f" with {options}" if options else "")
     # The spec replaces its file only once the checkpoint has.
     with atomic_write(spec) as file:
         file.write(spec_text(draft, [origin, "To run a step:", f"  {command}"]).encode())
         file.flush()
         _check_loads(request.source, file.name)
         write_contents(save, contents)
+        if _is_not_imported(spec):
+            set_aside(spec, "was not written by an import")
     return Imported(
         {name: variable.key for name, variable in draft.variables.items()},
         {name: feed.origin for name, feed in draft.feeds.items()},
@@ -72,6 +80,13 @@ def write_import(
         list(draft.outputs),
         command,
     )
+
+
+def _is_not_imported(spec: Path) -> bool:
+    mark = f"# {_ORIGIN}".encode()
+    with suppress(OSError), spec.open("rb") as file:
+        return file.read(len(mark)) not in (b"", mark)
+    return False
 
 
 def _run_command(draft: Draft, spec: Path, save: Path) -> str:
