@@ -1,5 +1,13 @@
 # A two-block transformer that predicts the next byte of synthetic stories.
 # It trains on the first 90% of the text and validates on the rest. For your own: --feed text=@FILE.
+define:
+  Block(x, mask, qkv, mix, up, down):
+    ops:
+      by_head: Reshape(LayerNorm(x) @ qkv, [windows, context, 3, heads, width // heads])
+      a: Transpose(by_head, [2, 0, 3, 1, 4]) # Queries, keys and values, each [window, head, place, channel].
+      weights: Softmax(MatMul(a[0], a[1], transpose_b=true) / Sqrt(width / heads) + mask)
+      h: x + Reshape(Transpose(weights @ a[2], [0, 2, 1, 3]), Shape(x)) @ mix
+    returns: h + Gelu(LayerNorm(h) @ up) @ down
 variables:
   tokens: {shape: [256, width], init: &small {normal: 0.1}}
   places: {shape: [context, width], init: *small}
@@ -25,20 +33,9 @@ ops:
   held_out: cut + Range(0, windows) * (Size(text) - cut - context) // windows
   window: text[SelectV2(training, random, held_out)[:, null] + Range(0, context + 1)]
   mask: SelectV2(Range(0, context)[:, null] >= Range(0, context), 0, -inf)
-  by_head: [windows, context, 3, heads, width // heads]
   x0: tokens[window[:, :-1]] + places
-
-  # Queries, keys and values, each [window, head, place, channel].
-  a1: Transpose(Reshape(LayerNorm(x0) @ qkv1, by_head), [2, 0, 3, 1, 4])
-  s1: Softmax(MatMul(a1[0], a1[1], transpose_b=true) / Sqrt(width / heads) + mask)
-  h1: x0 + Reshape(Transpose(s1 @ a1[2], [0, 2, 1, 3]), Shape(x0)) @ mix1
-  x1: h1 + Gelu(LayerNorm(h1) @ up1) @ down1
-
-  a2: Transpose(Reshape(LayerNorm(x1) @ qkv2, by_head), [2, 0, 3, 1, 4])
-  s2: Softmax(MatMul(a2[0], a2[1], transpose_b=true) / Sqrt(width / heads) + mask)
-  h2: x1 + Reshape(Transpose(s2 @ a2[2], [0, 2, 1, 3]), Shape(x1)) @ mix2
-  x2: h2 + Gelu(LayerNorm(h2) @ up2) @ down2
-
+  x1: Block(x0, mask, qkv1, mix1, up1, down1)
+  x2: Block(x1, mask, qkv2, mix2, up2, down2)
   logits: Reshape(LayerNorm(x2) @ head, [-1, 256])
   loss: Mean(SparseSoftmaxCrossEntropyWithLogits(logits, Reshape(window[:, 1:], [-1]))) # Nats a byte.
   train:

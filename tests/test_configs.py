@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import trainops
+from tests.reference import tiny_gpt2
+from trainops.checkpoint import open_checkpoint
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
@@ -33,7 +35,9 @@ def test_the_script_makes_the_synthetic_data():
         assert (CONFIGS / name).read_text().splitlines() == lines
 
 
-@pytest.mark.parametrize(("name", "steps"), [("digits", 900), ("digits_mlp", 900), ("digits_conv", 450)])
+@pytest.mark.parametrize(
+    ("name", "steps"), [("digits", 900), ("digits_mlp", 900), ("digits_conv", 450), ("resnet20", 92)]
+)
 def test_digits_reach_95_percent_on_held_out_rows(run, name, steps):
     assert run(name, steps)[-1]["val_accuracy"] >= 0.95
 
@@ -52,13 +56,28 @@ def test_factorisation_finds_what_biases_cannot(run):
     assert run("ratings_mf", 640)[-1]["val_rmse"] < 0.7 * residual.std()
 
 
-def test_the_transformer_looks_back_but_not_ahead(run):
+@pytest.mark.parametrize("name", ["char_transformer", "char_lstm"])
+def test_a_language_model_looks_back_but_not_ahead(run, name):
     text = (CONFIGS / "stories.txt").read_bytes()
     singles, pairs = Counter(text), Counter(pairwise(text))
     bigram_entropy = -sum(n * np.log(n / singles[first]) for (first, _), n in pairs.items()) / len(text)
     # Each story draws a plot, two names, a colour and a thing, which no honest model can foresee.
     least = 700 * np.log(4 * 8 * 7 * 5 * 8) / len(text)
-    assert least < run("char_transformer", 200)[-1]["val_loss"] < bigram_entropy / 2
+    assert least < run(name, 200)[-1]["val_loss"] < bigram_entropy / 2
+
+
+def test_gpt2_gives_pytorchs_losses_and_saves_only_its_adapters(tmp_path):
+    path, _ = trainops.copy_example("gpt2", tmp_path)
+    spec, theirs = trainops.load_spec(path, feeds=tiny_gpt2.FEEDS), tiny_gpt2.WEIGHTS
+    with trainops.Run(spec, restore=theirs, init_missing=True, engine="numpy") as job:
+        losses = [record["loss"] for record in job.step(20)]
+        job.save(adapters := tmp_path / "lora.h5", save_only="*/lora/?")
+    assert losses[0] == pytest.approx(tiny_gpt2.recorded_loss(), abs=1e-5)
+    with open_checkpoint(adapters) as saved:
+        assert set(saved.entries) == {f"transformer.h.{i}.attn.c_attn/lora/{x}" for i in "01" for x in "ab"}
+    assert (
+        trainops.evaluate(spec, restore=[theirs, adapters], engine="numpy").values["loss"] < losses[0] - 0.1
+    )
 
 
 def test_sparse_proximal(run):
