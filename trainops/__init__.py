@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from trainops.records import plot_records
     from trainops.session.evaluation import evaluate
     from trainops.session.learn import infer, run_feeds, run_n
+    from trainops.session.prediction.predictor import Predictor
     from trainops.session.queries import check
     from trainops.session.run import Run
     from trainops.spec import Spec, load_spec
@@ -34,6 +35,7 @@ _HOMES = {
     "help": "describe_ops spec_schema",
     "job.training": "train",
     "session.evaluation": "evaluate",
+    "session.prediction.predictor": "Predictor",
     "session.queries": "check",
     "session.run": "Run",
     "spec": "Spec load_spec",
@@ -46,6 +48,7 @@ _HOMES = {
 __all__ = [
     "InputError",
     "NonFiniteError",
+    "Predictor",
     "Run",
     "RunError",
     "Spec",

@@ -1,6 +1,6 @@
 """The workloads. Peers are imported inside their contenders, so each process loads only its own."""
 
-from benchmarks.workloads import adam, checkpoint, ftrl, networks, process, proximal
+from benchmarks.workloads import adam, checkpoint, ftrl, networks, process, proximal, scoring
 
 WORKLOADS = {
     "process": process.WORKLOAD,
@@ -11,4 +11,6 @@ WORKLOADS = {
     "ftrl": ftrl.WORKLOAD,
     "conv": networks.workload(networks.CONV_NET),
     "checkpoint": checkpoint.WORKLOAD,
+    "score-row": scoring.ONE_ROW,
+    "score-million": scoring.MILLION_ROWS,
 }

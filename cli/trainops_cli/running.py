@@ -71,7 +71,13 @@ _spec_options = _options(
         callback=_assignments,
         help="Change the spec, as in batch.size=64. Repeatable.",
     ),
-    click.option("--data", type=_PATH, metavar="FILE", help="Read the batch from this file."),
+    click.option(
+        "--data",
+        multiple=True,
+        type=_PATH,
+        metavar="FILE",
+        help="Read the batch from this file or pattern; - is stdin. Repeatable.",
+    ),
     click.option(
         "--fetch",
         multiple=True,
@@ -90,9 +96,11 @@ _engine_options = _options(
     ),
     click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors on stderr."),
 )
+_refit_option = click.option("--refit", is_flag=True, help="Learn afresh how the tables are read.")
 _start_options = _options(
     click.option("--init-missing", is_flag=True, help="Initialise what the checkpoint lacks."),
     click.option("--fresh-optimizer", is_flag=True, help="Restore no optimizer's slots or counts."),
+    _refit_option,
 )
 
 
@@ -189,6 +197,10 @@ def _print_profile(outcome: Outcome) -> None:
 @click.command()
 @_spec_options
 @click.option(
+    "--copy", multiple=True, metavar="COLUMN", help="Put this column beside the results. Repeatable."
+)
+@_refit_option
+@click.option(
     "--out",
     type=_PATH,
     metavar="FILE",
@@ -202,7 +214,7 @@ def infer(**options: Any) -> None:
 
     \b
     Examples:
-      trainops infer model.h5 --data test.csv --fetch logits --out logits.csv
+      trainops infer model.h5 --data test.csv --fetch logits --copy id --out logits.csv
       cat test.csv | trainops infer model.h5 --data - --fetch logits --out - --format csv
     """
     if options.pop("quiet"):

@@ -1,17 +1,18 @@
 """`infer`: the outputs for all the data, from a spec or from a checkpoint alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 
 from trainops.base.arguments import PathLike, Paths, as_path
 from trainops.base.dtypes import Array
 from trainops.base.files import probe_writable
 from trainops.checkpoint import open_restored
+from trainops.data.loaded import Data
+from trainops.data.tables import Tables
 from trainops.errors import InputError, log
 from trainops.records import write_inference
 from trainops.records.formats import STDOUT, format_of, is_stream
-from trainops.session.inference import Inference
+from trainops.session.inference import Inference, needed_by
 from trainops.session.overwrites import refuse_overwrites, require_only_records
 from trainops.session.store import Store, listing
 from trainops.session.stored import load_model
@@ -20,18 +21,24 @@ from trainops.spec.model import Spec
 
 @dataclass
 class Evaluation:
-    """The outputs at the checkpoint's `step`. Those that are `row_wise` have a row for each of the data."""
+    """The outputs at the checkpoint's `step`. Those that are `row_wise` have a row for each of the data.
+
+    `copied` has the texts of the columns that were to be copied.
+    """
 
     step: int
     values: dict[str, Array]
     row_wise: set[str]
+    copied: dict[str, Array] = field(default_factory=dict)
 
     def write(self, path: PathLike | None = None, format: str | None = None) -> None:
         """Write it in the format that the name tells; by default, to stdout."""
         path = as_path(path, "--out")
         if path and path != STDOUT:
             require_only_records(path, self.values)
-        write_inference(path, self.values, step=self.step, row_wise=self.row_wise, format=format)
+        write_inference(
+            path, self.values, step=self.step, row_wise=self.row_wise, copied=self.copied, format=format
+        )
 
 
 def evaluate(
@@ -42,6 +49,8 @@ def evaluate(
     fetch: Sequence[str] = (),
     feeds: Mapping[str, object] | None = None,
     settings: Mapping[str, object] | None = None,
+    copy: str | Sequence[str] = (),
+    refit: bool = False,
     out: PathLike | None = None,
     format: str | None = None,
     engine: str = "native",
@@ -59,20 +68,21 @@ def evaluate(
     refuse_overwrites(spec, {"--out": out}, restore)
     if out and out != STDOUT and not is_stream(out):
         probe_writable(out)
-    result = _computed(spec, restore, engine, threads)
-    if out is not None:
-        result.write(out, format)
-    return result
-
-
-def _computed(spec: Spec, restore: list[Path], engine: str, threads: int | None) -> Evaluation:
+    copy = [copy] if isinstance(copy, str) else copy
+    for name in (name for name in copy if name in spec.outputs):
+        raise InputError(f"--copy {name}: an output has that name too; fetch it as ({name})")
     with open_restored(restore) as checkpoint:
+        tables = Tables.stored(checkpoint.notes, checkpoint.path) if checkpoint and not refit else Tables()
+        loaded = Data(spec, needed_by(spec, spec.outputs), tables=tables, copy=copy)
         store = Store(checkpoint, spec.seed)
-        inference = Inference(spec, spec.outputs, store)
+        inference = Inference(spec, spec.outputs, store, loaded)
         inference.bind(engine, threads)
     if not checkpoint and any(state.trainable for state in inference.states):
         log.info("with no checkpoint to restore, the variables have their initial values")
     values = inference.run()
     if absent := [name for name in spec.outputs if name not in values]:
         log.warning("these have no value under infer, and are left out: %s", listing(absent))
-    return Evaluation(store.step, values, inference.row_wise & values.keys())
+    result = Evaluation(store.step, values, inference.row_wise & values.keys(), loaded.copied)
+    if out is not None:
+        result.write(out, format)
+    return result

@@ -3,7 +3,7 @@
 Each pass over the data gathers the sums and rows that the next can use; most specs need one.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from trainops.base.memory import aligned_empty, require_memory
 from trainops.compiler.executable import Executable
 from trainops.compiler.graph import layout
 from trainops.data.loaded import Data
-from trainops.data.rows import Portion
-from trainops.data.tables import Tables
 from trainops.session.passes import NeedsOneBatch, Passes
 from trainops.session.store import Store, state_bytes
 from trainops.session.tapes import Tapes, field_of
@@ -24,23 +22,15 @@ _SLICE_SECONDS = 0.05
 _TICKS_AT_ONCE = 1 << 16
 
 
-class Inference:
-    """Without `tables`, they are read as the store's checkpoint says."""
+def needed_by(spec: Spec, outputs: Mapping[str, Entry]) -> set[str]:
+    return spec.closure(name for entry in outputs.values() for name in entry.uses)
 
-    def __init__(
-        self,
-        spec: Spec,
-        outputs: Mapping[str, Entry],
-        store: Store,
-        tables: Tables | None = None,
-        *,
-        part: Portion = "all",
-        copy: Sequence[str] = (),
-    ) -> None:
-        if tables is None and (checkpoint := store.checkpoint):
-            tables = Tables.stored(checkpoint.notes, checkpoint.path)
-        needed = spec.closure(name for entry in outputs.values() for name in entry.uses)
-        self._data = data = Data(spec, needed, tables=tables, part=part, copy=copy)
+
+class Inference:
+    """`data` has the feeds that are `needed_by` the outputs."""
+
+    def __init__(self, spec: Spec, outputs: Mapping[str, Entry], store: Store, data: Data) -> None:
+        self._data, needed = data, needed_by(spec, outputs)
         self._spec, self._outputs, self._store = spec, outputs, store
         request = Request(spec, data, store.checkpoint, needed, outputs, training=False)
         self._size = spec.batch.size if spec.batch else 0
@@ -56,7 +46,7 @@ class Inference:
         if data.rows and not self._batches:
             whole = TracedStep(request, data.rows, layout.iota)
         self.states = list(whole.graph.states.values())
-        self.fields = [field_of(name, [x]) for name, x in whole.outputs.items()]
+        self.fields = [field_of(name, [x], texts=whole.texts.get(name)) for name, x in whole.outputs.items()]
         self.row_wise = self._row_wise(whole)
         self._plan(self._batches[0] if self._batches else whole)
 

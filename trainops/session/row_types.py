@@ -26,13 +26,17 @@ class RowType(NamedTuple):
         return rows.ndim == 1 + len(self.shape) and all(wanted in (None, found) for wanted, found in pairs)
 
 
-def note(data: Data) -> str | None:
+def of_data(data: Data) -> dict[str, RowType]:
     """Tables are left out, as their schema says more."""
-    types = {
-        name: [x.dtype.name, x.data.shape[1:]]
+    return {
+        name: RowType(x.dtype, x.data.shape[1:])
         for name, x in data.feeds.items()
         if isinstance(x.data, np.ndarray) and x.data.shape and not (x.feed.plain or x.encoding)
     }
+
+
+def note(data: Data) -> str | None:
+    types = {name: [np.dtype(x.dtype).name, x.shape] for name, x in of_data(data).items()}
     return json.dumps(types, sort_keys=True) if types else None
 
 
@@ -44,5 +48,6 @@ def row_types(spec: Spec, checkpoint: Checkpoint | None) -> dict[str, RowType]:
         types = {name: RowType(dtypes.named(dtype), tuple(shape)) for name, (dtype, shape) in noted.items()}
     for name, feed in spec.feeds.items():
         if shape := feed.shape or (feed.value is not None and feed.value.shape):
-            types[name] = RowType(feed.dtype or (types[name].dtype if name in types else None), shape[1:])
+            noted_dtype = types[name].dtype if name in types else None
+            types[name] = RowType(noted_dtype if feed.dtype is None else feed.dtype, shape[1:])
     return types

@@ -46,7 +46,10 @@ class TrainingSteps:
         others = self._with_other_batch()
         outputs = [step.outputs for step in self.steps]
         fields = [
-            field_of(name, [each[name] for each in outputs], others.get(name, ())) for name in outputs[0]
+            field_of(
+                name, [each[name] for each in outputs], others.get(name, ()), self.steps[0].texts.get(name)
+            )
+            for name in outputs[0]
         ]
         self.means = Means(request.outputs, fields)
         outputs = [self.means.attach(step) for step in self.steps]

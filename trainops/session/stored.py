@@ -80,7 +80,7 @@ def stored_spec(
     *,
     settings: Mapping[str, object] | None = None,
     feeds: Mapping[str, object] | None = None,
-    data: Any = None,
+    data: Paths = None,
     fetch: Sequence[str] = (),
 ) -> Spec:
     """The spec that wrote a checkpoint, with the overrides of that run. The keywords are `load_spec`'s.

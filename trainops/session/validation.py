@@ -12,11 +12,12 @@ import numpy as np
 
 from trainops.base.dtypes import Array
 from trainops.compiler.graph.nodes import show
+from trainops.data.loaded import Data
 from trainops.data.tables import Tables
 from trainops.errors import InputError
 from trainops.records import Block, Column, Field
 from trainops.session.array_notes import as_note, from_note
-from trainops.session.inference import Inference
+from trainops.session.inference import Inference, needed_by
 from trainops.session.scoreboard import Score, Scoreboard
 from trainops.session.store import Store
 from trainops.spec.model import Spec, Validation, Watch
@@ -31,7 +32,8 @@ class Validator:
         self, spec: Spec, validation: Validation, store: Store, tables: Tables, outputs: list[Field]
     ) -> None:
         on_other_data = replace(spec, feeds={**spec.feeds, **validation.feeds})
-        self.inference = Inference(on_other_data, validation.outputs, store, tables, part="validation")
+        data = Data(on_other_data, needed_by(spec, validation.outputs), tables=tables, part="validation")
+        self.inference = Inference(on_other_data, validation.outputs, store, data)
         self.fields = [replace(field, name=f"val_{field.name}") for field in self.inference.fields]
         for name in (field.name for field in self.fields if field.name in spec.outputs):
             raise InputError(f"{spec.outputs[name].place}: the name '{name}' is that of a validation result")

@@ -1,0 +1,1 @@
+"""Scoring rows from memory, again and again, with what was compiled once."""
