@@ -55,7 +55,7 @@ def export_model(
     with open_restored(restore) as checkpoint:
         destination = Destination(path, _files_read(spec, checkpoint))
         needed = spec.closure(name for entry in spec.outputs.values() for name in entry.uses)
-        inputs, loaded = find_inputs(spec, needed)
+        inputs, loaded = find_inputs(spec, needed, checkpoint)
         store = Store(checkpoint, spec.seed)
         model = build_model(
             Request(spec, loaded, checkpoint, needed, spec.outputs, training=False), inputs, store
@@ -71,7 +71,7 @@ def _files_read(spec: Spec, checkpoint: Checkpoint | None) -> Iterator[tuple[str
         files = [layer.path, *(layer.data_files if isinstance(layer, OnnxCheckpoint) else ())]
         yield from (("the checkpoint to restore", file) for file in files)
     yield from (("the spec", file) for file in (spec.path, *spec.included))
-    yield from ((f"the data of feed '{feed.name}'", feed.file) for feed in spec.feeds.values())
+    yield from ((f"the data of feed '{x.name}'", file) for x in spec.feeds.values() for file in x.files)
 
 
 def _types(values: "Sequence[ValueInfoProto]") -> dict[str, str]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import onnx
 from onnx import helper
 
-from trainops.base.dtypes import INT64, Array
+from trainops.base.dtypes import INT64, Array, DType
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import TICK
 from trainops.compiler.graph.nodes import Tensor, bound
@@ -14,6 +16,7 @@ from trainops.errors import InputError, log
 from trainops.interop.onnx.exporter.conditions import always_holds
 from trainops.interop.onnx.exporter.inputs import Input, Probe
 from trainops.interop.onnx.exporter.lengths import Samples
+from trainops.interop.onnx.exporter.metadata import table_metadata
 from trainops.interop.onnx.exporter.probing import ATTEMPTS, Group, Prober, Stuck
 from trainops.interop.onnx.exporter.translation import Translation
 from trainops.interop.onnx.exporter.twins import Twins, Varies
@@ -87,8 +90,13 @@ class _Names:
         return leaf.name if leaf.name in self._inputs else self.writer.constant(self._step, INT64)
 
 
-def _translated(steps: Sequence[TracedStep], store: Store) -> tuple[Writer, dict[str, tuple[str, Twins]]]:
-    """Each output's name in the model, with its value and its tensors."""
+class _Output(NamedTuple):
+    value: str
+    dtype: DType
+    tensors: Twins
+
+
+def _translated(steps: Sequence[TracedStep], store: Store) -> tuple[Writer, dict[str, _Output]]:
     first, names = steps[0], _Names(steps[0], store)
     translation = Translation(names.writer, names.of_leaf)
     # Lengths are best read from the inputs, so these come first.
@@ -99,12 +107,15 @@ def _translated(steps: Sequence[TracedStep], store: Store) -> tuple[Writer, dict
         if (x := first.outputs.get(name)) is None or first.graph.never in x.guard:
             translation.refusals[f"{entry.place}: '{name}' has no value under infer"] = None
         elif not always_holds(x.guard):
-            translation.refusals[
-                f"{entry.place}: '{name}' has a value only for some data; use Merge or SelectV2"
-            ] = None
+            cause = "has a value only for some data; use Merge or SelectV2"
+            translation.refusals[f"{entry.place}: '{name}' {cause}"] = None
         else:
             twins = Twins.of(step.outputs[name] for step in steps)
-            outputs[names.outputs[name]] = translation.value(twins), twins
+            value, dtype = translation.value(twins), twins.dtype
+            if texts := first.texts.get(name):
+                vocabulary = names.writer.add("Constant", value_strings=texts)
+                value, dtype = names.writer.add("Gather", vocabulary, value), np.dtype(object)
+            outputs[names.outputs[name]] = _Output(value, dtype, twins)
     if translation.refusals:
         raise InputError("\n  ".join(["these cannot be exported:", *translation.refusals]))
     return names.writer, outputs
@@ -136,7 +147,9 @@ class _Assembly:
                 raise
             return self._with_free(groups, attempt + 1)
         symbols = {tuple(probe[group[0]] for probe in probes): _symbol(group, groups) for group in groups}
-        return _model(writer, self._declared_inputs(probes, symbols), outputs, symbols)
+        model = _model(writer, self._declared_inputs(probes, symbols), outputs, symbols)
+        helper.set_model_props(model.proto, table_metadata(self._inputs))
+        return model
 
     def _declared_inputs(
         self, probes: Sequence[Probe], symbols: Mapping[Samples, str]
@@ -160,14 +173,14 @@ def _symbol(group: Group, groups: Sequence[Group]) -> str:
 def _model(
     writer: Writer,
     inputs: Sequence[onnx.ValueInfoProto],
-    outputs: Mapping[str, tuple[str, Twins]],
+    outputs: Mapping[str, _Output],
     symbols: Mapping[Samples, str],
 ) -> Model:
     def shape(x: Twins) -> list[int | str | None]:
         axes = enumerate(zip(*(each.shape for each in x.tensors), strict=True))
         return [bound(dims[0]) if x.is_fixed(axis) else symbols.get(dims) for axis, dims in axes]
 
-    results = [(value, declared(name, x.dtype, shape(x))) for name, (value, x) in outputs.items()]
+    results = [(value, declared(name, dtype, shape(x))) for name, (value, dtype, x) in outputs.items()]
     graph = writer.graph(PRODUCER, inputs, results)
     proto = helper.make_model(
         graph,

@@ -30,7 +30,7 @@ class Writer:
         self.prefix: str = outer.prefix if outer else ""
         self.nodes: list[onnx.NodeProto] = []
         self.arrays: dict[str, Array] = outer.arrays if outer else {}
-        self._uses: Counter[str] = outer._uses if outer else Counter(reserved)
+        self._uses: Counter[str] = outer._uses if outer else Counter(list(reserved))
         self._known: dict[object, list[str]] = dict(outer._known) if outer else {}
         self._transposed: dict[str, tuple[str, Sequence[int]]] = {}
 
