@@ -1,4 +1,4 @@
-"""A tiny GPT-2 as Transformers saves it. Run this module, with PyTorch and Transformers, to record it again."""
+"""A tiny GPT-2 as Transformers saves it. Running this module, with Transformers, records it again."""
 
 from pathlib import Path
 
