@@ -32,6 +32,7 @@ BUILT_IN = {
         "Conv",
         "ConvTranspose",
     ],
+    *["MaxPooling", "AveragePooling", "Resize"],
     "SigmoidCrossEntropyWithLogits",
 }
 

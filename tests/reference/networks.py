@@ -92,3 +92,21 @@ add(
     sequence_length=lengths,
     smooth=False,
 )
+
+for shape in [(2, 7, 2), (2, 5, 6, 2), (1, 4, 5, 4, 2)]:
+    add("MaxPooling AveragePooling", x=draw(*shape), size=3, strides=2, paddings=[[1, 1]] * (len(shape) - 2))
+add("MaxPooling", x=draw(2, 6, 7, 2), size=[2, 3], dilation_rate=2)
+
+for method in ("linear", "cubic"):
+    for coordinates in ("half_pixel", "align_corners"):
+        add("Resize", x=draw(1, 2, 4, 5), sizes=[7, 3], axes=[2, 3], method=method, coordinates=coordinates)
+add("Resize", x=draw(1, 2, 9, 8), sizes=[4, 3], axes=[2, 3], antialias=True, exclude_outside=True)
+add(
+    "Resize",
+    x=draw(1, 2, 3, 5),
+    sizes=[7, 3],
+    axes=[2, 3],
+    method="nearest",
+    coordinates="asymmetric",
+    rounding="floor",
+)

@@ -60,6 +60,18 @@ def conv_transpose(x, kernel, strides=1, paddings=None, groups=1, **settings):
     return full[:, *(slice(before, -after or None) for before, after in paddings)]
 
 
+def pool(kind, x, size, strides=1, paddings=((0, 0),), **settings):
+    function = getattr(functional, f"{kind}_pool{x.ndim - 2}d")
+    return function(x.movedim(-1, 1), size, strides, paddings[0][0], **settings).movedim(1, -1)
+
+
+def resize(x, sizes, method="linear", coordinates="half_pixel", antialias=False, **_):
+    if method == "nearest":
+        return functional.interpolate(x, sizes)
+    corners = coordinates == "align_corners"
+    return functional.interpolate(x, sizes, mode=f"bi{method}", align_corners=corners, antialias=antialias)
+
+
 def sort(values, axis=-1, direction="ASCENDING"):
     return torch.sort(values, dim=axis, descending=direction == "DESCENDING", stable=True)
 
@@ -89,6 +101,9 @@ PEERS = {
     "CrossEntropy": cross_entropy,
     "Conv": conv,
     "ConvTranspose": conv_transpose,
+    "MaxPooling": lambda dilation_rate=1, **arguments: pool("max", dilation=dilation_rate, **arguments),
+    "AveragePooling": lambda **arguments: pool("avg", count_include_pad=False, **arguments),
+    "Resize": resize,
 }
 
 

@@ -12,6 +12,7 @@ from trainops.base.files import atomic_write
 from trainops.base.memory import require_memory
 from trainops.checkpoint.base import Checkpoint
 from trainops.checkpoint.contents import Contents
+from trainops.checkpoint.onnx_copies import separate_merged, transposed_copies
 from trainops.checkpoint.onnx_file import (
     MOST_BYTES_IN_ONE_FILE,
     OnnxFile,
@@ -36,6 +37,7 @@ class OnnxCheckpoint(Checkpoint):
     def _open(self, resources: ExitStack) -> None:
         self._file = OnnxFile(self.path)
         self.data_files = self._file.data_files
+        separate_merged(self._file)
         self._tensors: dict[str, TensorProto] = {}
         for name, tensor in _named_tensors(self._file.model.graph):
             self._tensors.setdefault(key_of(name), tensor)
@@ -57,6 +59,7 @@ class OnnxCheckpoint(Checkpoint):
         This uses up the checkpoint, whose tensors it changes in place.
         """
         replaced = {id(self._tensors[key]): key for key in contents.entries}
+        copies = {id(copy): replaced.get(id(table)) for copy, table in transposed_copies(self._file)}
         external = [each for each in self._file.tensors() if each.data_location == each.EXTERNAL]
         size = self.path.stat().st_size + sum(self._file.type_of(each).nbytes for each in external)
         is_large = size > MOST_BYTES_IN_ONE_FILE
@@ -67,10 +70,18 @@ class OnnxCheckpoint(Checkpoint):
             data_file = resources.enter_context(atomic_write(data_path)) if is_large else None
             require_memory(0 if is_large else 2 * size, f"writing {target}")
             for tensor in self._file.tensors():
-                is_external, key = tensor.data_location == tensor.EXTERNAL, replaced.get(id(tensor))
-                if key or is_external:
-                    value = contents.tensor(key) if key else np.asarray(self._file.read(tensor), order="C")
-                    store(tensor, value, data_file if is_external else None, data_path.name)
+                is_external = tensor.data_location == tensor.EXTERNAL
+                if key := replaced.get(id(tensor)):
+                    value = contents.tensor(key)
+                elif key := copies.get(id(tensor)):
+                    value = contents.tensor(key).T
+                elif is_external:
+                    value = self._file.read(tensor)
+                else:
+                    continue
+                store(
+                    tensor, np.asarray(value, order="C"), data_file if is_external else None, data_path.name
+                )
             file.write(self._file.model.SerializeToString())
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from trainops.base.arguments import PathLike, as_path
-from trainops.errors import InputError
+from trainops.errors import InputError, import_extra
 from trainops.interop.writer.files import Imported, Request
 
 
@@ -25,6 +25,11 @@ def import_model(
         raise InputError("name the model to import")
     request = Request(path, as_path(spec, "--spec"), as_path(save, "--save"), targets, fetch, cut)
     # Each importer has dependencies of its own, so only the one that is needed is loaded.
+    if path.suffix.lower() == ".onnx":
+        import_extra("onnx", "onnx", f"importing {path}")
+        from trainops.interop.onnx.importer.importing import import_onnx
+
+        return import_onnx(request)
     from trainops.interop.tensorflow.importing import import_graph
 
     return import_graph(request)

@@ -1,13 +1,20 @@
-"""Convolutions over one to three spatial axes, with the channels last and Keras's conventions."""
+"""Convolutions and pooling over one to three spatial axes, with the channels last and Keras's conventions."""
 
 from trainops.compiler.graph import layout
 from trainops.compiler.graph.composites import Slide, Window
-from trainops.compiler.graph.elementwise import promote
+from trainops.compiler.graph.elementwise import as_float, promote
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.errors import InputError
 from trainops.ops.registry import op
 from trainops.ops.values import Ints
-from trainops.ops.windows import convolve, convolve_depthwise, convolve_transposed, same
+from trainops.ops.windows import (
+    average_pool,
+    convolve,
+    convolve_depthwise,
+    convolve_transposed,
+    max_pool,
+    same,
+)
 
 
 def _for_each_axis(values: Ints, axes: int, name: str, least: int = 1) -> list[int]:
@@ -19,17 +26,24 @@ def _for_each_axis(values: Ints, axes: int, name: str, least: int = 1) -> list[i
     return list(values) * (axes // len(values))
 
 
-def _unpadded(x: Tensor, kernel: Tensor, strides: Ints, dilation_rate: Ints) -> Window:
+def _spatial_axes(x: Tensor) -> int:
     if not 3 <= x.rank <= 5:
         raise InputError(f"'x' must be [batch, 1 to 3 spatial axes, channels], not {show(x.shape)}")
-    if kernel.rank != x.rank or not kernel.size:
+    return x.rank - 2
+
+
+def _sliding(taps: Ints, strides: Ints, dilation_rate: Ints) -> Window:
+    steps = _for_each_axis(strides, len(taps), "strides")
+    return tuple(map(Slide, taps, steps, _for_each_axis(dilation_rate, len(taps), "dilation_rate")))
+
+
+def _unpadded(x: Tensor, kernel: Tensor, strides: Ints, dilation_rate: Ints) -> Window:
+    if kernel.rank != _spatial_axes(x) + 2 or not kernel.size:
         raise InputError(
             f"the kernel must have {x.rank} axes, none empty, for an input of shape {show(x.shape)}, "
             f"not shape {show(kernel.shape)}"
         )
-    steps = _for_each_axis(strides, x.rank - 2, "strides")
-    gaps = _for_each_axis(dilation_rate, x.rank - 2, "dilation_rate")
-    return tuple(map(Slide, map(layout.fixed, kernel.shape[:-2]), steps, gaps))
+    return _sliding([layout.fixed(dim) for dim in kernel.shape[:-2]], strides, dilation_rate)
 
 
 def _mode(padding: str, paddings: Ints | None, *modes: str) -> str:
@@ -125,3 +139,27 @@ def ConvTranspose(
         extras = _for_each_axis(output_padding or [0], len(window), "output_padding", 0)
         window = tuple(_cropping(slide, mode, extra) for slide, extra in zip(window, extras, strict=True))
     return convolve_transposed(x, kernel, window, groups)
+
+
+def _pool(x: Tensor, size: Ints, strides: Ints, dilation_rate: Ints, paddings: Ints | None) -> Window:
+    taps = _for_each_axis(size, _spatial_axes(x), "size")
+    return _with_margins(_sliding(taps, strides, dilation_rate), paddings)
+
+
+@op()
+def MaxPooling(
+    x: Tensor, size: Ints, strides: Ints = (1,), dilation_rate: Ints = (1,), paddings: Ints | None = None
+) -> Tensor:
+    """The largest value in each window of [batch, 1 to 3 spatial axes, channels].
+
+    `paddings` gives [before, after] for each spatial axis. The first of equal values takes the gradient.
+    """
+    return max_pool(x, _pool(x, size, strides, dilation_rate, paddings))
+
+
+@op()
+def AveragePooling(
+    x: Tensor, size: Ints, strides: Ints = (1,), dilation_rate: Ints = (1,), paddings: Ints | None = None
+) -> Tensor:
+    """The mean of each window, not counting padding. Its arguments are those of MaxPooling."""
+    return average_pool(as_float(x), _pool(x, size, strides, dilation_rate, paddings))

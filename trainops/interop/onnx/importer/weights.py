@@ -1,0 +1,172 @@
+"""Telling a model's weights from its constants, masks and running statistics.
+
+ONNX stores them all as initializers. The evidence, strongest first, is what the exporter noted, the op that
+takes the tensor, its values, and its name.
+"""
+
+import enum
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from onnx import NodeProto
+
+from trainops.base.dtypes import Array, is_inexact
+from trainops.checkpoint.onnx_copies import MADE_UP
+from trainops.checkpoint.onnx_file import OnnxFile
+from trainops.interop.onnx.importer import graphs
+
+
+class Role(enum.Enum):
+    WEIGHT = enum.auto()
+    BUFFER = enum.auto()
+    """It is not trained, and stays a variable however small it is."""
+    CONSTANT = enum.auto()
+
+
+# The inputs of each op that hold weights.
+_SLOTS: dict[str, Sequence[int]] = {
+    **dict.fromkeys(["Conv", "ConvTranspose", "CausalConvWithState", "PRelu", "BatchNormalization"], (1, 2)),
+    **dict.fromkeys([f"{kind}Normalization" for kind in ("Layer", "RMS", "Group", "Instance")], (1, 2)),
+    **dict.fromkeys(["MatMul", "Gemm", "Einsum", "GroupedMatMul"], (0, 1, 2, 3)),
+    **dict.fromkeys(["RNN", "GRU", "LSTM"], (1, 2, 3, 7)),
+    "Gather": (0,),
+}
+_ARITHMETIC = frozenset({"Add", "Sum", "Mul"})
+_MOVES = frozenset(
+    [
+        "Identity",
+        "Cast",
+        "CastLike",
+        "Transpose",
+        "Reshape",
+        "Flatten",
+        "Squeeze",
+        "Unsqueeze",
+        "Slice",
+        "Split",
+        "Expand",
+        "Tile",
+    ]
+)
+# These take settings, not data, after their first input.
+_WITH_SETTINGS = frozenset(
+    ["Resize", "Upsample", "Clip", "Pad", "Dropout", "OneHot", "Pow", "CastLike", "RotaryEmbedding"]
+)
+
+_NOTE = "pkg.torch.export.graph_signature.InputSpec.kind"
+_OF_WEIGHTS = re.compile(r"weight|bias|kernel|gamma|beta|embed|token|logit_scale|^[wb](_?\d+|_\w+)?$", re.I)
+_OF_BUFFERS = re.compile(
+    r"(^|_)(mask(ed)?|running|moving|mean|std|var|variance|freqs?|pe|cos|sin|eps(ilon)?|anchors?|window|const)(_|\d|$)",
+    re.I,
+)
+_MASKING = 1e4
+
+
+def _is_mask(data: Array) -> bool:
+    """Zeros, and one other value: 1, or one that a softmax turns to nothing."""
+    other = data.flat[np.argmax(data != 0)]
+    is_two_valued = bool((data == 0).any() and ((data == 0) | (data == other)).all())
+    return bool(np.isinf(other)) or (
+        is_two_valued and (abs(float(other)) >= _MASKING or (other == 1 and data.ndim > 1))
+    )
+
+
+def _is_sinusoidal(data: Array) -> bool:
+    """A table of positions, in whose rows each sine has its cosine."""
+    rows = np.squeeze(data)
+    if rows.ndim != 2 or min(rows.shape) < 4 or not np.isin(rows[0], (0, 1)).all():
+        return False
+    return bool(np.allclose(np.square(rows[-3:], dtype=float).sum(1), rows.shape[1] / 2, rtol=1e-2))
+
+
+class Roles:
+    def __init__(self, file: OnnxFile) -> None:
+        graph = file.model.graph
+        self._functions = graphs.local_functions(file.model)
+        # Uses are found by the name of the enclosing function, or "", and that of the tensor.
+        self._uses = defaultdict[tuple[str, str], list[tuple[NodeProto, int]]](list)
+        for owner, nodes in [("", graph.node), *((each.name, each.node) for each in file.model.functions)]:
+            for node in graphs.with_nested(nodes):
+                for place, name in enumerate(node.input):
+                    self._uses[owner, name].append((node, place))
+        described = (*graph.value_info, *graph.input, *graph.initializer)
+        self._notes = {
+            x.name: note.value for x in described for note in x.metadata_props if note.key == _NOTE
+        }
+        self._initializers = {each.name for each in graph.initializer}
+        self._raw = {each.name for each in graph.input} - self._initializers
+        self._find_raw(graph.node)
+
+    def _find_raw(self, nodes: Sequence[NodeProto]) -> None:
+        """Tensors that no layer has worked on: inputs, their scalings, positions and masks."""
+        for node in nodes:
+            is_lookup = node.op_type == "Gather" and not self._initializers.isdisjoint(node.input[:1])
+            is_layer = (node.op_type in _SLOTS and node.op_type != "Gather") or is_lookup or bool(node.domain)
+            is_of_raw = all(
+                name in self._raw or name in self._initializers or not name for name in node.input
+            )
+            if node.op_type == "Shape" or (is_of_raw and not is_layer and not graphs.subgraphs(node)):
+                self._raw.update(node.output)
+
+    def _final_uses(self, name: str) -> Iterator[tuple[NodeProto, int]]:
+        """The nodes that compute with a tensor, however it is moved about on its way to them."""
+        pending, seen = [("", name)], set[tuple[str, str]]()
+        while pending:
+            if (key := pending.pop()) in seen:
+                continue
+            seen.add(key)
+            for node, place in self._uses.get(key, ()):
+                if function := graphs.callee(node, self._functions):
+                    pending += [(function.name, formal) for formal in function.input[place : place + 1]]
+                elif (node.op_type in _MOVES and place == 0) or node.op_type == "Concat":
+                    pending += [(key[0], output) for output in node.output if output]
+                elif node.op_type != "Shape":
+                    yield node, place
+
+    def role_of(self, name: str, data: Array) -> Role:
+        if not is_inexact(data.dtype) or not data.size:
+            return Role.CONSTANT
+        uses = list(self._final_uses(name))
+        if any(node.op_type == "BatchNormalization" and place > 2 for node, place in uses):
+            return Role.BUFFER
+        if any(node.op_type in _WITH_SETTINGS and place for node, place in uses):
+            return Role.CONSTANT
+        is_made_up = bool(MADE_UP.fullmatch(name))
+        if name in self._notes:
+            is_weight = self._notes[name] == "PARAMETER"
+        elif _is_mask(data) or _is_sinusoidal(data):
+            is_weight = False
+        else:
+            is_weight = (
+                self._serves_as_weight(data, uses) if is_made_up else self._is_named_weight(name, data, uses)
+            )
+        return Role.WEIGHT if is_weight else Role.CONSTANT if is_made_up or data.size == 1 else Role.BUFFER
+
+    def _is_named_weight(self, name: str, data: Array, uses: Sequence[tuple[NodeProto, int]]) -> bool:
+        word = re.split(r"[./]", name.removesuffix(":0").removesuffix("/ReadVariableOp"))[-1]
+        if _OF_BUFFERS.search(word) and not word.endswith("token"):
+            return False
+        if _OF_WEIGHTS.search(word) or self._serves_as_weight(data, uses):
+            return True
+        scales_input = all(node.op_type in ("Sub", "Div") or self._is_early(node) for node, _ in uses)
+        # PyTorch's names have dots, and a scalar that has such a name is no literal.
+        return not scales_input and (data.size > 1 or "." in name)
+
+    def _is_early(self, node: NodeProto) -> bool:
+        return not self._raw.isdisjoint(node.output) and node.op_type in (*_ARITHMETIC, "Where", "Equal")
+
+    def _serves_as_weight(self, data: Array, uses: Sequence[tuple[NodeProto, int]]) -> bool:
+        """Exporters make up names both for weights that they have transposed and for constants."""
+        for node, place in uses:
+            if place in _SLOTS.get(node.op_type, ()):
+                # A group norm has plain ones and zeros here, and rotary frequencies are one column.
+                is_filler = node.op_type == "InstanceNormalization" and np.isin(data, (0, 1)).all()
+                if not is_filler and not (node.op_type == "MatMul" and data.ndim > 2 and data.shape[-1] == 1):
+                    return True
+            elif (
+                node.op_type in _ARITHMETIC and not self._is_early(node) and 1 < data.size == max(data.shape)
+            ):
+                return True
+        return False
