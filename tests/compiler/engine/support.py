@@ -4,11 +4,11 @@ import trainops
 from trainops.session.session import Session
 
 
-def compute(outputs, engine="native", threads=None, **feeds):
+def compute(outputs, engine="native", threads=None, semantics="exact", **feeds):
     """The outputs of one step, from arrays that are no constants of the graph."""
     feeds = {name: np.asarray(value) for name, value in feeds.items()}
     variables = {name: {"init": value, "dtype": value.dtype} for name, value in feeds.items()}
-    spec = trainops.load_spec({"variables": variables, "outputs": outputs})
+    spec = trainops.load_spec({"variables": variables, "outputs": outputs, "semantics": semantics})
     return trainops.Run(spec, engine=engine, threads=threads, nan="allow").step()[0]
 
 

@@ -81,7 +81,7 @@ def test_integers_wrap_and_never_trap(name, engine):
             "x <= y": x <= y,
             "x ** (Abs(y % 50))": x ** abs(y % 50),
         }
-    got = compute(list(expected), engine, x=x, y=y)
+    got = compute(list(expected), engine, semantics="tensorflow", x=x, y=y)
     for text, value in expected.items():
         assert_same_bits(got[text], value, text)
 

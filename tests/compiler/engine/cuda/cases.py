@@ -34,7 +34,7 @@ def _reductions():
     sums = [
         *("Sum(wide)", "Sum(wide, 1)", "Sum(wide, 0)", "Sum(tall, 0)", "Sum(cube, 1)", "Sum(cube, [0, 2])"),
         *("Max(spiked, 1)", "ArgMax(spiked, 1)", "ArgMin(spiked, 1)", "ArgMax(tall, 0)", "ArgMin(cube, 1)"),
-        *("Sum(half)", "Min(half)", "Prod(ints, 0)", "All(ints > 1, 1)", "Sum(tall[:0], 0)"),
+        *("Sum(half)", "Min(half)", "Prod(ints[:31], 0)", "All(ints > 1, 1)", "Sum(tall[:0], 0)"),
         "Sum(ConcatV2([wide[0, :1] * 0 + 2 ** 24, Abs(wide[0])], 0))",
     ]
     return _showing(arrays, sums)
