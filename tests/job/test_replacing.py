@@ -11,7 +11,7 @@ import safetensors.numpy
 
 import trainops as library
 from tests.checkpoint.tf_bundle.record import RECORDED
-from tests.job.support import records, run_n, trainops
+from tests.job.support import records, run_n, trainops, write_spec
 from trainops_cli.main import main
 
 SAVING = [
@@ -112,3 +112,12 @@ def test_no_option_of_any_command_drops_an_earlier_value_silently():
 @pytest.mark.parametrize("flag", ["--feed rate", "--set seed"])
 def test_a_setting_that_is_given_twice_says_which_holds(flag):
     assert f"{flag}=2 replaces" in run_n(f"model.yaml {flag}=1 {flag}=2").stderr
+
+
+def test_records_replace_no_later_data_file_and_no_included_spec():
+    for name in ("a.csv", "b.csv"):
+        Path(name).write_text("x\n1\n")
+    write_spec("base.json", '{"feeds": {"x": {"column": "x"}}}')
+    write_spec("top.yaml", "include: [base.json]\nbatch: {file: '?.csv', feeds: [x], size: 1}\noutputs: [x]")
+    assert "would overwrite the data of feed 'x'" in run_n("top.yaml --out b.csv", status=2).stderr
+    assert "would overwrite an included spec" in run_n("top.yaml --out base.json", status=2).stderr

@@ -26,3 +26,10 @@ def test_a_uint64_variable_starts_at_any_value_that_it_can_hold(engine):
 def test_an_init_that_does_not_fit_is_named(init, dtype):
     with pytest.raises(trainops.InputError, match=r"variable 'w'.*(too large|cannot hold)"):
         trainops.check(trainops.load_spec({"variables": {"w": {"init": init, "dtype": dtype}}}))
+
+
+def test_a_uint64_feed_takes_any_value_that_it_can_hold():
+    spec = trainops.load_spec(
+        {"feeds": {"x": {"dtype": "uint64"}}, "outputs": ["x"]}, feeds={"x": str(2**64 - 1)}
+    )
+    assert trainops.evaluate(spec, engine="numpy").values["x"] == 2**64 - 1

@@ -10,6 +10,7 @@ from trainops.checkpoint import Checkpoint, open_restored
 from trainops.checkpoint.onnx import OnnxCheckpoint
 from trainops.checkpoint.onnx_file import dtype_of, type_name
 from trainops.errors import InputError, import_extra, log
+from trainops.session.overwrites import inputs_of
 from trainops.session.store import Store
 from trainops.session.stored import load_model
 from trainops.spec import Spec
@@ -70,8 +71,7 @@ def _files_read(spec: Spec, checkpoint: Checkpoint | None) -> Iterator[tuple[str
     for layer in checkpoint.layers if checkpoint else ():
         files = [layer.path, *(layer.data_files if isinstance(layer, OnnxCheckpoint) else ())]
         yield from (("the checkpoint to restore", file) for file in files)
-    yield from (("the spec", file) for file in (spec.path, *spec.included))
-    yield from ((f"the data of feed '{x.name}'", file) for x in spec.feeds.values() for file in x.files)
+    yield from inputs_of(spec)
 
 
 def _types(values: "Sequence[ValueInfoProto]") -> dict[str, str]:

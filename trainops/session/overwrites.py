@@ -17,10 +17,19 @@ from trainops.records.formats import STDOUT, named_format
 from trainops.spec.model import Spec
 
 
+def inputs_of(spec: Spec) -> list[tuple[str, Path | None]]:
+    """Every file that the spec reads, each named by a few words."""
+    feeds = [*spec.feeds.values(), *(spec.validation.feeds.values() if spec.validation else ())]
+    return [
+        ("the spec", spec.path),
+        *(("an included spec", path) for path in spec.included),
+        *((f"the data of feed '{feed.name}'", path) for feed in feeds for path in feed.files),
+    ]
+
+
 def refuse_overwrites(spec: Spec, outputs: Mapping[str, Path | None], restore: Sequence[Path]) -> None:
     """An output may not land on an input or on another output. Only a save may replace `--restore`."""
-    feeds = [*spec.feeds.values(), *(spec.validation.feeds.values() if spec.validation else ())]
-    taken = [("the spec", spec.path), *((f"the data of feed '{feed.name}'", feed.file) for feed in feeds)]
+    taken = inputs_of(spec)
     restored = [("the checkpoint to restore", file) for file in restore]
     for flag, path in outputs.items():
         if path is None or path == STDOUT:

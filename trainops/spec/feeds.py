@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from trainops.base.dtypes import UINT64
 from trainops.errors import did_you_mean
 from trainops.spec import reading
 from trainops.spec.document import Item, Items, Place, Text, Values
@@ -110,11 +111,14 @@ def change_feed(feed: Feed, item: Item) -> Feed:
         hint = "; a file is written {file: NAME}, and an expression belongs in 'ops'"
         raise reading.unexpected(item, what, "a number, a list or a mapping", hint)
     given = reading.mapping(reading.long_form(item, "value"), what, FEED_KEYS).pairs
+    if "dtype" in given:
+        feed = replace(feed, dtype=reading.dtype(given["dtype"], f"the dtype of {what}"))
     if "value" in given:
         for key in sorted(given.keys() & {"file", *SELECTORS}):
             raise item.place.error(f"{what} has a 'value', so '{key}' does not apply")
         plain = not isinstance(given["value"], Values)
-        feed = replace(feed, value=reading.array(given["value"], what), plain=plain, file=None)
+        value = reading.array(given["value"], what, unsigned=feed.dtype == UINT64)
+        feed = replace(feed, value=value, plain=plain, file=None)
     if "file" in given:
         is_new = feed.file is None and feed.value is None
         feed = with_files(feed, read_files(given["file"], f"the file of {what}"), is_first=is_new)
@@ -123,8 +127,6 @@ def change_feed(feed: Feed, item: Item) -> Feed:
         chosen["restated"] = (*feed.selection.get("restated", ()), *chosen)
     displaced = {key for rivals in _RIVALS if chosen.keys() & rivals for key in rivals}
     feed = replace(feed, selection={k: v for k, v in feed.selection.items() if k not in displaced} | chosen)
-    if "dtype" in given:
-        feed = replace(feed, dtype=reading.dtype(given["dtype"], f"the dtype of {what}"))
     if "shape" in given:
         sizes = reading.sequence(given["shape"], f"the shape of {what}")
         known = [-1 if reading.is_null(n) else reading.whole(n, f"a length of {what}", -1) for n in sizes]

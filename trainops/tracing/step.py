@@ -87,7 +87,11 @@ class TracedStep:
                 continue
             with self.graph.at(Site(loaded.feed.place, name)):
                 rows = self.rows if name in data.batched else None
-                value = feed_tensor(loaded, rows, changes=name in data.changing)
+                try:
+                    value = feed_tensor(loaded, rows, changes=name in data.changing)
+                except InputError as error:
+                    origin = f" ({loaded.feed.file})" if loaded.feed.file else ""
+                    raise InputError(f"{loaded.feed.place}: feed '{name}'{origin}: {error}") from None
                 if name in self.request.needed:
                     # An infinity that the user wrote out is a mask, not an accident.
                     written = [value] if loaded.feed.plain and isinstance(value, Tensor) else []

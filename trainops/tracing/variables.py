@@ -1,6 +1,5 @@
 """Settling each variable's key, shape, dtype and start, from the spec and the checkpoint."""
 
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from trainops.base.dtypes import BOOL, INT64, Array, DType, is_float
 from trainops.checkpoint import Checkpoint, TensorType
 from trainops.compiler.graph import layout
-from trainops.compiler.graph.builder import MAX_ELEMENTS, MAX_RANK, current
+from trainops.compiler.graph.builder import LIMITS, current, is_past_limits
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.sites import Scope, Site
 from trainops.compiler.graph.state import State
@@ -89,8 +88,10 @@ class Variables:
         stored = self._checkpoint.entries.get(key) if self._checkpoint and not slots else None
         init = _evaluated_init(variable, evaluator)
         shape = self._shape(variable, key, init, stored, evaluator, is_slot=slots is not None)
-        if len(shape) > MAX_RANK or math.prod(shape) > MAX_ELEMENTS:
-            raise InputError(f"shape {show(shape)} needs more memory or axes than any tensor may have")
+        if is_past_limits(shape):
+            raise InputError(
+                f"shape {show(shape)} needs more memory or axes than any tensor may have: {LIMITS}"
+            )
         dtype = _dtype(variable, stored or (init if isinstance(init, State) else None), init, float_dtype)
         initial = _initial(init, dtype, shape, needed=stored is None)
         if slots:

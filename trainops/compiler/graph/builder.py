@@ -1,5 +1,7 @@
 """The graph under construction. Functions that add to it find it through `current()`."""
 
+import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +13,7 @@ import numpy as np
 from trainops.base.dtypes import BOOL, FLOAT32, INT64, Array, DType
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.folding import fold
-from trainops.compiler.graph.nodes import Arithmetic, Dim, Extent, Guard, Node, Shape, Tensor
+from trainops.compiler.graph.nodes import Arithmetic, Dim, Extent, Guard, Node, Shape, Tensor, bounds
 from trainops.compiler.graph.sites import Scope, Site
 from trainops.compiler.graph.spans import Span
 from trainops.compiler.graph.state import State
@@ -19,6 +21,14 @@ from trainops.errors import InputError
 
 MAX_RANK = 16
 MAX_ELEMENTS = 1 << 48
+LIMITS = f"{MAX_RANK} axes and 2**48 elements"
+
+
+def is_past_limits(shape: Sequence[int]) -> bool:
+    """NumPy makes no empty array whose other axes could not be addressed, at 16 bytes an element."""
+    extent = math.prod(length or 1 for length in shape)
+    return len(shape) > MAX_RANK or math.prod(shape) > MAX_ELEMENTS or 16 * extent > sys.maxsize
+
 
 TICK = "_trainops/tick/"
 
@@ -164,8 +174,8 @@ class Builder(Arithmetic):
         node = Node(self, primitive, tuple(inputs), guard, self.site, len(self.nodes))
         node.outputs = tuple(Tensor(node, *each, guard) for each in types)
         for tensor in node.outputs:
-            if tensor.rank > MAX_RANK or tensor.size > MAX_ELEMENTS:
-                raise InputError(f"{tensor} is past the limit of {MAX_RANK} axes and 2**48 elements")
+            if is_past_limits(bounds(tensor.shape)):
+                raise InputError(f"{tensor} is past the limit of {LIMITS}")
         fold(node)
         self.nodes.append(node)
         self._known[key] = node
