@@ -18,7 +18,6 @@ from trainops.compiler.scalar.algebra import equal, remainder, where
 from trainops.errors import InputError
 from trainops.ops.indexing import GatherNd, ScatterNd, subscript
 from trainops.ops.registry import op
-from trainops.ops.sorting import ascending_places
 from trainops.ops.values import Dims, Ints, stack
 
 
@@ -43,7 +42,7 @@ def _places(indices: Tensor, shape: Ints) -> Tensor:
 def SparseReorder(input_indices: Tensor, input_values: Tensor, input_shape: Ints) -> tuple[Tensor, Tensor]:
     """The same entries in row-major order."""
     places = _places(input_indices, input_shape)
-    (order,) = routines.call(ascending_places, [places], Type(INT64, places.shape))
+    (order,) = routines.call(routines.ascending_places, [places], Type(INT64, places.shape))
     return take(input_indices, order), take(
         layout.conform(input_values, places.shape, "'input_values'"), order
     )

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from types import EllipsisType
 from typing import TypeAlias
 
-import numpy as np
-
 from trainops.base.dtypes import BOOL, INT64, Array, DType
 from trainops.compiler.graph import composites, layout, routines
 from trainops.compiler.graph import primitives as p
@@ -172,15 +170,11 @@ def ResourceGather(
     return GatherV2(current().read(resource), indices, batch_dims, batch_dims)
 
 
-def nonzero_places(condition: Array) -> list[Array]:
-    return [np.argwhere(condition)]
-
-
 @op("index")
 def Where(condition: Tensor) -> Tensor:
     """The coordinates of the true or non-zero values, one to a row. To choose values, use SelectV2."""
     output = Type(INT64, (routines.VARIES, condition.rank))
-    return routines.call(nonzero_places, [condition], output, bound=condition.size)[0]
+    return routines.call(routines.nonzero_places, [condition], output, bound=condition.size)[0]
 
 
 class Coordinates:

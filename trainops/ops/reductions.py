@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
-from trainops.base.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_half, is_integer
+from trainops.base.dtypes import FLOAT32, FLOAT64, INT64, DType, is_half, is_integer
 from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import Type, current
@@ -16,7 +14,6 @@ from trainops.compiler.graph.integers import count_along, exact_sum, exactly, fi
 from trainops.compiler.graph.magnitudes import in_single, safe_unit
 from trainops.compiler.graph.nodes import Tensor
 from trainops.compiler.scalar.algebra import equal, exp, is_finite, log, sqrt, where
-from trainops.compiler.scalar.reference import accumulator_dtype
 from trainops.errors import InputError
 from trainops.ops.arithmetic import boolean, square_of_real
 from trainops.ops.registry import op
@@ -115,21 +112,13 @@ def L2Loss(t: Tensor) -> Tensor:
     return in_single(lambda t: reduce_sum(t * 0.5 * t), t)
 
 
-def running_sum(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Array]:
-    x = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
-    sums = np.cumsum(x.astype(accumulator_dtype("add", x.dtype)), 0)
-    if exclusive:
-        sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
-    return [np.moveaxis(sums[:: -1 if reverse else 1], 0, axis)]
-
-
 @op("out")
 def Cumsum(x: Tensor, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """Running sums along an axis."""
     settings = (layout.axis_of(axis, x.rank), exclusive, reverse)
 
     def running(x: Tensor) -> Tensor:
-        return routines.call(running_sum, [x], Type(x.dtype, x.shape, x.weak), settings=settings)[0]
+        return routines.call(routines.running_sum, [x], Type(x.dtype, x.shape, x.weak), settings=settings)[0]
 
     sums = exactly(running, widened(x), span=lambda each: each.summed(x.shape[axis]))
     return with_gradient(sums, [x], lambda g: [Cumsum(g, axis, exclusive, not reverse)])

@@ -3,9 +3,7 @@
 import math
 import operator
 
-import numpy as np
-
-from trainops.base.dtypes import FLOAT32, INT64, Array, DType, is_half, is_integer
+from trainops.base.dtypes import FLOAT32, INT64, DType, is_half, is_integer
 from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.alerts import require
 from trainops.compiler.graph.builder import Type, current
@@ -128,18 +126,14 @@ def Unique(x: Tensor, out_idx: DType | None = None) -> tuple[Tensor, Tensor]:
     return values if wide is x else values.cast(x.dtype), _as_places(places, x, out_idx)
 
 
-def largest_places(x: Array, k: int) -> list[Array]:
-    # Sorting the reversed rows, and reversing again, puts the lower index first among equals.
-    x = x.astype(FLOAT32) if is_half(x.dtype) else x
-    return [x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., :k]]
-
-
 def top_places(x: Tensor, k: Dim) -> Tensor:
     """The caller has checked that the last axis is long enough."""
     output = Type(INT64, (*x.shape[:-1], k))
     if isinstance(k, int):
-        return routines.call(largest_places, [x], output, settings=(k,), leading=x.rank - 1)[0]
-    ranked = routines.call(largest_places, [x], Type(INT64, x.shape), settings=(k.bound,), leading=x.rank - 1)
+        return routines.call(routines.largest_places, [x], output, settings=(k,), leading=x.rank - 1)[0]
+    ranked = routines.call(
+        routines.largest_places, [x], Type(INT64, x.shape), settings=(k.bound,), leading=x.rank - 1
+    )
     return layout.narrow(ranked[0], x.rank - 1, 0, k)
 
 

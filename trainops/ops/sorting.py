@@ -1,8 +1,6 @@
 """Sorting along an axis."""
 
-import numpy as np
-
-from trainops.base.dtypes import FLOAT32, INT32, INT64, Array, is_half
+from trainops.base.dtypes import INT32, INT64
 from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.builder import Type
 from trainops.compiler.graph.nodes import Tensor
@@ -12,10 +10,6 @@ from trainops.ops.registry import op
 from trainops.ops.segments import top_places
 
 
-def ascending_places(x: Array) -> list[Array]:
-    return [np.argsort(x.astype(FLOAT32) if is_half(x.dtype) else x, kind="stable")]
-
-
 def _places(rows: Tensor, direction: str) -> Tensor:
     if rows.dtype.kind == "c":
         raise InputError("complex numbers have no order")
@@ -23,7 +17,7 @@ def _places(rows: Tensor, direction: str) -> Tensor:
         return top_places(rows, layout.fixed(rows.shape[-1]))
     if direction.upper() != "ASCENDING":
         raise InputError(f"'direction' must be 'ASCENDING' or 'DESCENDING', not '{direction}'")
-    return routines.call(ascending_places, [rows], Type(INT64, rows.shape), leading=rows.rank - 1)[0]
+    return routines.call(routines.ascending_places, [rows], Type(INT64, rows.shape), leading=rows.rank - 1)[0]
 
 
 @op()

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from trainops.base.dtypes import Array
-from trainops.compiler.engine.host import HostMemory
+from trainops.compiler.engine.host import HostMemory, Memory
 from trainops.compiler.engine.program import report
 from trainops.compiler.plan.instructions import Access, Call, Instruction, Loop, Product, Reduction, Report
 from trainops.compiler.scalar import reference
@@ -26,7 +26,7 @@ def execute(instruction: Instruction, memory: HostMemory) -> None:
         case Product(a, b, out):
             np.matmul(memory.region(a), memory.region(b), out=memory.region(out))
         case Call() as call:
-            _call(call, memory)
+            run_call(call, memory)
         case Report(alert, details):
             report(alert, instruction.site, memory.tick["step"][0], map(memory.region, details))
 
@@ -146,7 +146,7 @@ def _fold(work: Reduction, total: Array, block: Array) -> Array:
     return np.asarray(ufunc.accumulate(rows, first, total.dtype).take(-1, first).reshape(start.shape))
 
 
-def _call(call: Call, memory: HostMemory) -> None:
+def run_call(call: Call, memory: Memory) -> None:
     routine = call.routine
     if routine.fills:
         routine.function(*map(memory.region, call.regions()), *routine.settings)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from trainops.base.dtypes import INT64, Array
+from trainops.base.dtypes import FLOAT32, INT64, Array, is_half
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.nodes import Tensor
+from trainops.compiler.scalar.reference import accumulator_dtype
 
 VARIES = -1
 
@@ -53,3 +54,25 @@ def enumerate_runs(starts: Array, ends: Array) -> tuple[Array, Array]:
     lengths = ends - starts
     owners = np.repeat(np.arange(len(lengths)), lengths)
     return np.arange(len(owners)) + (ends - np.cumsum(lengths))[owners], owners
+
+
+def running_sum(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Array]:
+    x = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
+    sums = np.cumsum(x.astype(accumulator_dtype("add", x.dtype)), 0)
+    if exclusive:
+        sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+    return [np.moveaxis(sums[:: -1 if reverse else 1], 0, axis)]
+
+
+def ascending_places(x: Array) -> list[Array]:
+    return [np.argsort(x.astype(FLOAT32) if is_half(x.dtype) else x, kind="stable")]
+
+
+def largest_places(x: Array, k: int) -> list[Array]:
+    # Sorting the reversed rows, and reversing again, puts the lower index first among equals.
+    x = x.astype(FLOAT32) if is_half(x.dtype) else x
+    return [x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., :k]]
+
+
+def nonzero_places(condition: Array) -> list[Array]:
+    return [np.argwhere(condition)]

@@ -119,10 +119,27 @@ def test_what_has_no_device_code_is_refused_by_op_and_line_before_compiling(stan
     )
     with pytest.raises(trainops.InputError) as caught:
         _run(path)
-    first, second, _ = str(caught.value).splitlines()
-    assert "spec.yaml:5" in first and "(Cumsum): the cuda engine cannot run this op" in first
-    assert "spec.yaml:6" in second and "(AssignAdd): the cuda engine cannot run complex numbers" in second
+    first, _ = str(caught.value).splitlines()
+    assert "spec.yaml:6" in first and "(AssignAdd): the cuda engine cannot run complex numbers" in first
     assert not standin.sources
+
+
+def test_routines_without_device_code_run_on_the_host(device):
+    spec = {
+        "variables": {"w": [[4.0, 2.0], [2.0, 5.0]]},
+        "ops": {
+            "lower": {"value": "Cholesky(w * step ** 2)", "when": "step != 2"},
+            "sorted": "Sort(Cumsum(-w[0, :step]))",
+            "found": "Where(w > step + 1)",
+            "solved": "MatrixSolve(w, w @ w)",
+        },
+        "outputs": ["lower", "sorted", "found", "solved"],
+    }
+    records = trainops.Run(trainops.load_spec(spec), engine="cuda").step(3)
+    assert [x["lower"].tolist() for x in records if "lower" in x] == [[[2, 0], [1, 2]], [[6, 0], [3, 6]]]
+    assert [x["sorted"].tolist() for x in records] == [[-4], [-6, -4], [-6, -4]]
+    assert [x["found"].tolist() for x in records] == [[[0, 0], [1, 1]], [[0, 0], [1, 1]], [[1, 1]]]
+    np.testing.assert_allclose(records[2]["solved"], [[4, 2], [2, 5]], 1e-6)
 
 
 def _raising(text):

@@ -50,7 +50,7 @@ class DeviceMemory:
         self._base = device.allocate(self._size)
         for buffer in buffers:
             if buffer.data is not None:
-                device.write(self.address(Access(buffer)), np.ascontiguousarray(buffer.data))
+                self.write(buffer, np.ascontiguousarray(buffer.data))
         self.upload(self._arrays)
         loops = (each.work for plan in plans for each in plan.instructions if isinstance(each.work, Loop))
         self._written = {store.buffer.name for loop in loops for store in loop.stores if store.buffer}
@@ -75,6 +75,12 @@ class DeviceMemory:
     def address(self, access: Access) -> int:
         assert access.buffer
         return self._base + self._offsets[_key(access.buffer)] + access.offset * access.dtype.itemsize
+
+    def read(self, buffer: Buffer, array: Array) -> None:
+        self._device.read(self.address(Access(buffer)), array)
+
+    def write(self, buffer: Buffer, array: Array) -> None:
+        self._device.write(self.address(Access(buffer)), array)
 
     def upload(self, names: Iterable[str]) -> None:
         for name in self._arrays.keys() & names:

@@ -1,5 +1,6 @@
 """Plans on the GPU. The host queues a burst of steps, and only then waits to hear how they went."""
 
+import functools
 import itertools
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from trainops.base.dtypes import Array, DType
+from trainops.compiler.engine.cuda.detours import Detour
 from trainops.compiler.engine.cuda.device import Action, Device, reporting_faults
 from trainops.compiler.engine.cuda.kernel import STATUS, Launch, Status, module_source
 from trainops.compiler.engine.cuda.memory import DeviceMemory
@@ -34,6 +36,8 @@ class CudaProgram(Program):
         self._steps_per_second = 0.0
 
     def _bind(self, command: Command) -> Action:
+        if isinstance(command, Detour):
+            return functools.partial(command.run, self._memory.read, self._memory.write)
         addresses = [self._memory.address(access) for access in command.arguments]
         if isinstance(command, Launch):
             return self._device.kernel(self._module, self._names[command.code], command.blocks, addresses)
@@ -47,7 +51,7 @@ class CudaProgram(Program):
         return opening + [action for each in rest for action in bound[each]]
 
     def _batched(self, commands: Iterable[Command]) -> list[Action]:
-        """All the kernels from one product to the next make one graph."""
+        """All the kernels from one product or detour to the next make one graph."""
         actions: list[Action] = []
         for are_kernels, group in itertools.groupby(commands, lambda command: isinstance(command, Launch)):
             bound = [self._bind(command) for command in group]

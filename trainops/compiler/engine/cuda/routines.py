@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from trainops.base.dtypes import INT64
 from trainops.compiler.engine.cuda.kernel import Kernel, Launch, capacity, temporary
 from trainops.compiler.engine.cuda.ordering import running_sum, sort
-from trainops.compiler.engine.cuda.scalars import Unsupported, register_type
+from trainops.compiler.engine.cuda.scalars import register_type
 from trainops.compiler.graph import routines
 from trainops.compiler.plan.instructions import Access, Call
+
+ON_DEVICE = (routines.distinct, routines.sorted_distinct, routines.enumerate_runs)
 
 
 def call_launches(call: Call, guard: Sequence[Access]) -> list[Launch]:
     function = call.routine.function
-    if function not in (routines.distinct, routines.sorted_distinct, routines.enumerate_runs):
-        raise Unsupported("this op")
     if not capacity(call.outputs[0].shape):
         return []  # The count starts as zero, and stays so.
     if function is routines.enumerate_runs:

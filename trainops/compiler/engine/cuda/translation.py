@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from trainops.base.dtypes import BOOL, INT64, DType
+from trainops.compiler.engine.cuda.detours import Detour
 from trainops.compiler.engine.cuda.journal import Journal
 from trainops.compiler.engine.cuda.kernel import THREADS, Kernel, Launch, Status, temporary
 from trainops.compiler.engine.cuda.loops import copy, loop_launches
 from trainops.compiler.engine.cuda.products import Gemm, product_launches
 from trainops.compiler.engine.cuda.reductions import reduction_launches
-from trainops.compiler.engine.cuda.routines import call_launches
+from trainops.compiler.engine.cuda.routines import ON_DEVICE, call_launches
 from trainops.compiler.engine.cuda.scalars import Unsupported
 from trainops.compiler.plan.instructions import (
     Access,
@@ -25,7 +26,7 @@ from trainops.compiler.plan.instructions import (
 )
 from trainops.errors import InputError
 
-Command: TypeAlias = Launch | Gemm
+Command: TypeAlias = Launch | Gemm | Detour
 
 _QUEUE_BYTES = 4 << 20
 
@@ -79,7 +80,11 @@ class Translation:
             case Product() as product:
                 return product_launches(product, guard)
             case Call() as call:
-                return call_launches(call, guard)
+                return (
+                    call_launches(call, guard)
+                    if call.routine.function in ON_DEVICE
+                    else [Detour(instruction)]
+                )
             case Report() as report:
                 return [self.journal.launch(report, position, guard)]
             case Repeat():  # The host queues every pass.

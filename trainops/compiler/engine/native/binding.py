@@ -1,16 +1,17 @@
 """Choosing each instruction's kernel, its argument words, and how it is shared among threads."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from trainops.base.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array
+from trainops.base.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array, is_half
 from trainops.compiler.engine.host import HostMemory
-from trainops.compiler.engine.native import loops, products
+from trainops.compiler.engine.native import lines, loops, products
 from trainops.compiler.engine.native import routines as compiled
 from trainops.compiler.engine.native.approximations import expanded
+from trainops.compiler.engine.native.assembly import Function
 from trainops.compiler.engine.native.jit import Source, target
 from trainops.compiler.engine.native.nests import Operand
 from trainops.compiler.graph import routines
@@ -33,6 +34,8 @@ UNSPLIT = 1 << 62
 _LOOP_GRAIN = 100_000
 _PRODUCT_GRAIN = 1_000_000
 _CHUNKS_PER_THREAD = 4
+_LINE_COST = 10
+_LEAST_ROOM = 12
 _CACHED_BYTES = 1 << 19
 _STREAMED_BYTES = 1 << 24
 
@@ -139,6 +142,51 @@ class Binder:
         return Binding(Source(products.write_product, (out.dtype, width)), args, self.keep([tasks]), chunk)
 
     def _routine(self, call: Call) -> Binding | None:
+        (source, shape), settings = call.inputs[0], call.routine.settings
+        if source.dtype.kind == "c" or not shape or not 0 < max(map(most, shape)) < 1 << 31:
+            return None
+        match call.routine.function:
+            case routines.running_sum if not is_half(source.dtype):
+                axis, *directions = settings
+                assert isinstance(axis, int)
+                return self._lines(call, axis, lines.write_running_sum, directions)
+            case routines.ascending_places:
+                return self._lines(call, len(shape) - 1, lines.write_first_places, [False], most(shape[-1]))
+            case routines.largest_places if isinstance(kept := settings[0], int) and kept:
+                return self._lines(call, len(shape) - 1, lines.write_first_places, [True], kept)
+            case routines.nonzero_places:
+                args = [self.address(access) for access, _ in call.regions()]
+                args += [n for i, size in enumerate(shape) for n in (source.strides[i], self._length(size))]
+                return Binding(
+                    Source(lines.write_nonzero_places, (len(shape), source.dtype)), args, self.keep([1])
+                )
+        return self._of_indices(call)
+
+    def _lines(
+        self,
+        call: Call,
+        axis: int,
+        write: Callable[..., Function],
+        settings: Sequence[Hashable],
+        kept: int = 0,
+    ) -> Binding:
+        """A sort that has `kept` values of a line gets scratch for each chunk of lines."""
+        (source, shape), (result, _) = call.regions()
+        others = [i for i in range(len(shape)) if i != axis]
+        count, length = math.prod(most(shape[i]) for i in others), most(shape[axis])
+        chunks = max(1, min(self._threads, count, count * length * _LINE_COST // _LOOP_GRAIN))
+        chunk, room = UNSPLIT if chunks == 1 else -(-count // chunks), min(length, max(2 * kept, _LEAST_ROOM))
+        self._kept.append(
+            np.empty(bool(kept) * chunks * 2 * room * lines.entry_bytes(source.dtype), np.uint8)
+        )
+        scratch = int(self._kept[-1].ctypes.data)
+        args = [self.address(source), self.address(result), source.strides[axis], result.strides[axis]]
+        args += [self._length(shape[axis]), kept, room, scratch, chunk]
+        for i in others:
+            args += [most(shape[i]), self._length(shape[i]), source.strides[i], result.strides[i]]
+        return Binding(Source(write, (len(others), source.dtype, *settings)), args, self.keep([count]), chunk)
+
+    def _of_indices(self, call: Call) -> Binding | None:
         write = {
             routines.distinct: compiled.write_distinct,
             routines.enumerate_runs: compiled.write_enumerate_runs,

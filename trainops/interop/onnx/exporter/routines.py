@@ -10,7 +10,7 @@ from trainops.compiler.graph.nodes import Node
 from trainops.interop.onnx.exporter.scalars import carrier
 from trainops.interop.onnx.exporter.views import scatter
 from trainops.interop.onnx.exporter.writer import Length, Writer, declared
-from trainops.ops import counting, indexing, reductions, segments, sorting, spectra, stitching
+from trainops.ops import counting, spectra, stitching
 from trainops.ops.tf import special
 
 
@@ -111,10 +111,10 @@ def _transposed_transform(writer: Writer, node: Node, real: str, imaginary: str,
 
 
 ROUTINES: dict[object, Callable[..., Sequence[str]]] = {
-    reductions.running_sum: _running_sum,
-    segments.largest_places: _largest,
-    sorting.ascending_places: _ascending,
-    indexing.nonzero_places: _nonzero,
+    routines.running_sum: _running_sum,
+    routines.largest_places: _largest,
+    routines.ascending_places: _ascending,
+    routines.nonzero_places: _nonzero,
     routines.distinct: _distinct(ascending=False),
     routines.sorted_distinct: _distinct(ascending=True),
     counting.bucket_numbers: _buckets,
