@@ -6,6 +6,7 @@ Only `Random.random` is drawn from, the one method whose sequence Python promise
 import math
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from pathlib import Path
 from random import Random
 from statistics import NormalDist
@@ -20,6 +21,10 @@ PLOTS = (
     "Is the {colour} {thing} yours, {a}? No, said {a}, it belongs to {b}.",
     "{a} and {b} painted the {thing} {colour}, for {colour} was all they had.",
 )
+HOUSE_PRICES = {"harbour": 90, "old town": 60, "hills": 30, "station": 0, "mill lane": -30}
+PRAISE = ("great", "sturdy", "lovely", "quick", "perfect", "handy")
+BLAME = ("flimsy", "awful", "late", "broken", "noisy", "useless")
+REMARKS = ("The {thing} is {word}.", "A {word} {colour} {thing}, I think.", "{name} calls it {word}!")
 
 
 def normal(random: Random, deviation: float) -> float:
@@ -61,9 +66,47 @@ def stories(random: Random) -> Iterator[str]:
         yield pick(random, PLOTS).format(a=a, b=b, colour=pick(random, COLOURS), thing=pick(random, THINGS))
 
 
+def houses(random: Random) -> Iterator[str]:
+    """A price in thousands from the size, the age, the district and a garden. Some of each are unknown."""
+    for number in range(600):
+        area, built = round(110 + normal(random, 25)), 1920 + int(random.random() * 100)
+        district, garden = pick(random, list(HOUSE_PRICES)), random.random() < 0.4
+        price = 2 * area + 0.5 * (built - 1920) + HOUSE_PRICES[district] + 25 * garden + normal(random, 8)
+        known = [(area, "", 0.04), (built, "NA", 0.15), (garden, "?", 0.1), (district, "", 0.04)]
+        cells = [mark if random.random() < share else value for value, mark, share in known]
+        yield ",".join(map(str, [f"H{number:03}", *cells, round(price)]))
+
+
+def outfits(random: Random) -> Iterator[str]:
+    """In LIBSVM's format: whether three garments go together, which only their pairs tell."""
+    styles = [(normal(random, 1), normal(random, 1)) for _ in range(36)]
+    for _ in range(2000):
+        worn = [12 * kind + int(random.random() * 12) for kind in range(3)]
+        harmony = sum(
+            a * b for i, j in combinations(worn, 2) for a, b in zip(styles[i], styles[j], strict=True)
+        )
+        yield " ".join([str(int(harmony > 0)), *(f"{garment}:1" for garment in worn)])
+
+
+def reviews(random: Random) -> Iterator[str]:
+    """Three remarks, of which most agree with the verdict."""
+    for _ in range(500):
+        verdict, remarks = pick(random, ("good", "bad")), []
+        for _ in range(3):
+            word = pick(random, PRAISE if (verdict == "good") == (random.random() < 0.9) else BLAME)
+            thing, colour, name = (pick(random, choices) for choices in (THINGS, COLOURS, NAMES))
+            remarks.append(pick(random, REMARKS).format(word=word, thing=thing, colour=colour, name=name))
+        yield f'"{" ".join(remarks)}",{verdict}'
+
+
 def files() -> dict[str, list[str]]:
-    """The lines of each file. Every fifth row of a table is held out."""
-    made = {"stories.txt": list(stories(Random(0)))}
+    """The lines of each file. Every fifth row of the clicks and the ratings is held out."""
+    made = {
+        "stories.txt": list(stories(Random(0))),
+        "houses.csv": ["id,area,built,garden,district,price", *houses(Random(3))],
+        "outfits.svm": list(outfits(Random(4))),
+        "reviews.csv": ["review,verdict", *reviews(Random(5))],
+    }
     for name, header, rows in (
         ("clicks", ",".join([*CLICK_COLUMNS, "clicked"]), list(clicks(Random(1)))),
         ("ratings", "user,item,rating", list(ratings(Random(2)))),

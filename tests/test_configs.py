@@ -56,6 +56,25 @@ def test_factorisation_finds_what_biases_cannot(run):
     assert run("ratings_mf", 640)[-1]["val_rmse"] < 0.7 * residual.std()
 
 
+def test_a_mixed_table_with_holes_predicts_better_than_its_best_column(run):
+    area, price = np.genfromtxt(CONFIGS / "houses.csv", delimiter=",", skip_header=1, usecols=(1, 5)).T
+    area, price = area[area > 0], price[area > 0]
+    residual = np.polyval(np.polyfit(area, price, 1), area) - price
+    assert run("houses_mixed", 90)[-1]["val_rmse"] < residual.std() / 2
+
+
+def test_a_factorisation_machine_finds_what_a_linear_model_cannot(run):
+    rows = np.loadtxt((CONFIGS / "outfits.svm").read_text().replace(":1", "").splitlines(), int)
+    worn, signs = np.eye(36)[rows[:, 1:]].sum(1), 2 * rows[:, 0] - 1
+    linear = np.mean(np.sign(worn @ np.linalg.lstsq(worn, signs)[0]) == signs)
+    assert run("outfits_fm", 500)[-1]["val_accuracy"] > max(0.95, linear + 0.2)
+
+
+def test_a_bag_of_words_tells_praise_from_blame(run):
+    # Most of a review's three remarks agree with its verdict 97% of the time.
+    assert run("reviews_words", 100)[-1]["val_accuracy"] > 0.93
+
+
 @pytest.mark.parametrize("name", ["char_transformer", "char_lstm"])
 def test_a_language_model_looks_back_but_not_ahead(run, name):
     text = (CONFIGS / "stories.txt").read_bytes()

@@ -18,6 +18,8 @@ from trainops.data.table.sniff.rows import JOINT, QuoteError, cells_of, is_blank
 from trainops.errors import InputError
 
 _COLUMNS_RETRIED = 4
+# Arrow converts a piece at a time, a quarter faster if that stays in the processor's cache.
+_PIECE_BYTES, _PIECE_ROWS = 512 << 10, 1024
 # Importing Arrow takes longer than cutting a table this small without it.
 SMALL_BYTES = 384 << 10
 
@@ -118,11 +120,15 @@ class TextTable(Table):
         block = partial(Block, self, decimal=self._decimal, grouped=self._layout.decimal is not None)
         tidy = None if is_small else self._tidier.as_it_is(lines)
         if tidy and (columns := self._typed(tidy, wants)) is not None:
-            written = lambda position: self._by_arrow(tidy, Wants(categories={position}), set())[position]  # noqa: E731
-            return block(tidy.lines, columns, written=written, remarks={"last": tidy.last_row})
+            return block(
+                tidy.lines, columns, written=partial(self._written, tidy), remarks={"last": tidy.last_row}
+            )
         rows = self._tidier.checked(lines)
         remarks = {"blanks": rows.blanks, "doubts": rows.doubts, "last": "".join(rows.rows[-1:])}
         return block(rows.lines, self._columns(rows, wants), remarks=remarks)
+
+    def _written(self, tidy: Tidy, position: int) -> Cells:
+        return self._by_arrow(tidy, Wants(categories={position}), set())[position]
 
     def _columns(self, rows: Rows, wants: Wants) -> dict[int, Cells]:
         cells = JOINT.join(rows.rows).split(JOINT)
@@ -157,7 +163,7 @@ class TextTable(Table):
             pa.BufferReader(tidy.data),
             csv.ReadOptions(
                 use_threads=False,
-                block_size=len(tidy.data) + 1,
+                block_size=min(len(tidy.data) + 1, max(_PIECE_BYTES, _PIECE_ROWS * (tidy.longest + 1))),
                 column_names=list(map(str, range(self.heading.width))),
             ),
             csv.ParseOptions(
@@ -172,4 +178,6 @@ class TextTable(Table):
                 decimal_point=self._decimal or ("." if self.dialect.separator == "," else "\x01"),
             ),
         )
-        return {position: column.chunk(0) for position, column in zip(types, table.columns, strict=True)}
+        return {
+            position: column.combine_chunks() for position, column in zip(types, table.columns, strict=True)
+        }

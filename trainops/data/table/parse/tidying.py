@@ -27,6 +27,7 @@ class Tidy(NamedTuple):
     quote: str | None
     lines: Array
     last_row: str
+    longest: int
 
 
 class Rows(NamedTuple):
@@ -88,7 +89,8 @@ class Tidier:
             if _SPARE_SEPARATOR in data:
                 return None
             data, separator = data.replace(separator, _SPARE_SEPARATOR), _SPARE_SEPARATOR
-        return Tidy(data, separator.decode(), dialect.quote, lines.first + np.arange(len(ends)), last_row)
+        numbers, longest = lines.first + np.arange(len(ends)), int((ends - starts).max())
+        return Tidy(data, separator.decode(), dialect.quote, numbers, last_row, longest)
 
     def _has_odd_row(self, data: bytes, starts: Array, ends: Array) -> bool:
         """Whether a row is blank or repeats the header. Its ends rule that out for nearly every row."""
