@@ -119,6 +119,23 @@ def test_all_slices_share_the_functions_variables_but_not_its_draws():
     assert "s/gain" in str(trainops.check(load(spec)))
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_bounds_of_a_slice_may_come_from_the_carry_or_the_sequence(engine):
+    spec = """
+    define:
+      Own(c, i, x): "[c + Sum(x[i : i + 1]), i + 1]"
+      Rest(c, i, x): c + Sum(x[i:])
+    feeds: {x: [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]}
+    ops:
+      own: Scan(Own, [0.0, 0], x)[0]
+      rest: Scan(Rest, 0.0, Range(0, 3), x[0] * step)
+    outputs: {own: own, rest: rest, slope: "Gradient(Sum(own), x)"}
+    """
+    assert values(spec, engine=engine) == [
+        {"own": [1, 6], "rest": [6, 11, 14], "slope": [[2, 0, 0], [0, 1, 0]]}
+    ]
+
+
 def test_a_check_in_the_body_names_its_line():
     spec = """
     define:
@@ -141,6 +158,11 @@ def test_every_slice_must_give_a_value():
     ("body", "call", "message"),
     [
         ("Concat(0, [h, h])", "Scan(F, [1.0, 2.0] * 1, x)", "the carry starts as"),
+        (
+            "h + w[None][x[0] - 1:x[0]]",
+            "Scan(F, 0, x)",
+            r"F returns float32\[\?\], whose length may differ",
+        ),
         ("h[0]", "Scan(F, [0, 0], x)", "'init' has 2 carries, but F returns 1"),
         ("AssignAdd(w, 1)", "Scan(F, 0.0, x)", "F changes 'w', but in a loop only carries can change"),
         ("h + x", "Scan(F, 0, x, lengths=[3, 1])", "the length 3 is not between 0 and the 2 slices"),

@@ -93,6 +93,7 @@ class _Body:
             self._carries = [hole(x) for x in firsts]
             with graph.within(graph.scope._replace(passes=(*graph.scope.passes, self._time))):
                 results = self._call()
+            self._require_steady_shapes(results)
             grown = [_grown(first, result) for first, result in zip(firsts, results, strict=True)]
             if grown == firsts:
                 self._results = [_fitted(x, carry) for x, carry in zip(results, self._carries, strict=True)]
@@ -101,6 +102,15 @@ class _Body:
         raise InputError(
             f"the carry keeps growing, to {firsts[0]}: {self._F.callee.name} must keep its shape"
         )
+
+    def _require_steady_shapes(self, results: list[Tensor]) -> None:
+        for x in (x for x in results if x.counts()):
+            counts = list(x.counts())
+            if not body_between({*self._carries, *self._sequences}, counts).varying.isdisjoint(counts):
+                raise InputError(
+                    f"{self._F.callee.name} returns {x}, whose length may differ from slice to slice, but a "
+                    "carry keeps one shape. Reduce that axis, or fix its length, as x[i] and Slice do"
+                )
 
     def _call(self) -> list[Tensor]:
         callee, count = self._F.callee, len(self._carries)
