@@ -97,6 +97,7 @@ _engine_options = _options(
     click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors on stderr."),
 )
 _refit_option = click.option("--refit", is_flag=True, help="Learn afresh how the tables are read.")
+_ema_option = click.option("--ema", is_flag=True, help="Use the moving averages of the variables.")
 _start_options = _options(
     click.option("--init-missing", is_flag=True, help="Initialise what the checkpoint lacks."),
     click.option("--fresh-optimizer", is_flag=True, help="Restore no optimizer's slots or counts."),
@@ -200,6 +201,7 @@ def _print_profile(outcome: Outcome) -> None:
     "--copy", multiple=True, metavar="COLUMN", help="Put this column beside the results. Repeatable."
 )
 @_refit_option
+@_ema_option
 @click.option(
     "--out",
     type=_PATH,
@@ -228,6 +230,7 @@ def infer(**options: Any) -> None:
 
 @click.command()
 @_spec_options
+@_ema_option
 @click.option("--save", type=_PATH, metavar="FILE", required=True, help="The .onnx file to write.")
 def export(**options: Any) -> None:
     """Write the outputs, as infer computes them, as an ONNX model.

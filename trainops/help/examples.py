@@ -46,4 +46,4 @@ def copy_example(name: str, folder: str | os.PathLike[str] = ".") -> list[Path]:
 def _files_of(path: Path) -> list[Path]:
     spec = load_spec(path)
     feeds = [*spec.feeds.values(), *(spec.validation.feeds.values() if spec.validation else ())]
-    return [path, *dict.fromkeys(file for feed in feeds for file in feed.files)]
+    return [path, *spec.included, *dict.fromkeys(file for feed in feeds for file in feed.files)]

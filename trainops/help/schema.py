@@ -109,7 +109,7 @@ def spec_schema() -> dict[str, Any]:
         **dict.fromkeys(("key", "column", "separator", "decimal", "split", "encoding", "quote"), _TEXT),
         **dict.fromkeys(("file", "columns", "exclude", "missing_marks", "vocabulary", "feeds"), _TEXTS),
         **dict.fromkeys(("buckets", "min_count", "size", "patience"), _COUNT),
-        **dict.fromkeys(("header", "unknown", "shuffle", "drop_remainder"), _FLAG),
+        **dict.fromkeys(("header", "unknown", "shuffle", "drop_remainder", "ema"), _FLAG),
         **dict.fromkeys(("minimize", "maximize"), _TEXT),
         "holdout": {"type": ["number", "string"], "exclusiveMinimum": 0, "exclusiveMaximum": 1},
         "fold": {"type": "array", "items": _WHOLE, "minItems": 2, "maxItems": 2},

@@ -10,8 +10,8 @@ from trainops.checkpoint import Checkpoint, open_restored
 from trainops.checkpoint.onnx import OnnxCheckpoint
 from trainops.checkpoint.onnx_file import dtype_of, type_name
 from trainops.errors import InputError, import_extra, log
+from trainops.session.inference import needed_by, scoring_store
 from trainops.session.overwrites import inputs_of
-from trainops.session.store import Store
 from trainops.session.stored import load_model
 from trainops.spec import Spec
 from trainops.tracing.step import Request
@@ -38,6 +38,7 @@ def export_model(
     data: Paths = None,
     feeds: Mapping[str, object] | None = None,
     settings: Mapping[str, object] | None = None,
+    ema: bool = False,
 ) -> Exported:
     """Do what `trainops export` does: write the outputs, as they are under `infer`, as an ONNX model.
 
@@ -55,9 +56,9 @@ def export_model(
         raise InputError("name the file to write with --save")
     with open_restored(restore) as checkpoint:
         destination = Destination(path, _files_read(spec, checkpoint))
-        needed = spec.closure(name for entry in spec.outputs.values() for name in entry.uses)
+        needed = needed_by(spec, spec.outputs)
         inputs, loaded = find_inputs(spec, needed, checkpoint)
-        store = Store(checkpoint, spec.seed)
+        store = scoring_store(spec, checkpoint, ema=ema)
         model = build_model(
             Request(spec, loaded, checkpoint, needed, spec.outputs, training=False), inputs, store
         )

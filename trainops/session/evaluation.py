@@ -12,9 +12,9 @@ from trainops.data.tables import Tables
 from trainops.errors import InputError, log
 from trainops.records import write_inference
 from trainops.records.formats import STDOUT, format_of, is_stream
-from trainops.session.inference import Inference, needed_by
+from trainops.session.inference import Inference, needed_by, scoring_store
 from trainops.session.overwrites import refuse_overwrites, require_only_records
-from trainops.session.store import Store, listing
+from trainops.session.store import listing
 from trainops.session.stored import load_model
 from trainops.spec.model import Spec
 
@@ -51,6 +51,7 @@ def evaluate(
     settings: Mapping[str, object] | None = None,
     copy: str | Sequence[str] = (),
     refit: bool = False,
+    ema: bool = False,
     out: PathLike | None = None,
     format: str | None = None,
     engine: str = "native",
@@ -72,9 +73,9 @@ def evaluate(
     for name in (name for name in copy if name in spec.outputs):
         raise InputError(f"--copy {name}: an output has that name too; fetch it as ({name})")
     with open_restored(restore) as checkpoint:
+        store = scoring_store(spec, checkpoint, ema=ema)
         tables = Tables.stored(checkpoint.notes, checkpoint.path) if checkpoint and not refit else Tables()
         loaded = Data(spec, needed_by(spec, spec.outputs), tables=tables, copy=copy)
-        store = Store(checkpoint, spec.seed)
         inference = Inference(spec, spec.outputs, store, loaded)
         inference.bind(engine, threads)
     if not checkpoint and any(state.trainable for state in inference.states):

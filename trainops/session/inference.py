@@ -9,9 +9,11 @@ import numpy as np
 
 from trainops.base.dtypes import Array
 from trainops.base.memory import aligned_empty, require_memory
+from trainops.checkpoint import Checkpoint
 from trainops.compiler.executable import Executable
 from trainops.compiler.graph import layout
 from trainops.data.loaded import Data
+from trainops.errors import log
 from trainops.session.passes import NeedsOneBatch, Passes
 from trainops.session.store import Store, state_bytes
 from trainops.session.tapes import Tapes, field_of
@@ -26,11 +28,27 @@ def needed_by(spec: Spec, outputs: Mapping[str, Entry]) -> set[str]:
     return spec.closure(name for entry in outputs.values() for name in entry.uses)
 
 
-class Inference:
-    """`data` has the feeds that are `needed_by` the outputs."""
+def scoring_store(spec: Spec, checkpoint: Checkpoint | None, *, ema: bool) -> Store:
+    if checkpoint and spec.validation and spec.validation.ema and not ema:
+        log.info("this spec validates the moving averages; --ema would use them here too")
+    return Store(checkpoint, spec.seed, ema=ema)
 
-    def __init__(self, spec: Spec, outputs: Mapping[str, Entry], store: Store, data: Data) -> None:
-        self._data, needed = data, needed_by(spec, outputs)
+
+class Inference:
+    """`data` has the feeds that are `needed_by` the outputs.
+
+    A variable whose key is in `averages` takes its value from that other state of the store.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        outputs: Mapping[str, Entry],
+        store: Store,
+        data: Data,
+        averages: Mapping[str, str] | None = None,
+    ) -> None:
+        self._data, self._averages, needed = data, averages or {}, needed_by(spec, outputs)
         self._spec, self._outputs, self._store = spec, outputs, store
         request = Request(spec, data, store.checkpoint, needed, outputs, training=False)
         self._size = spec.batch.size if spec.batch else 0
@@ -58,7 +76,9 @@ class Inference:
         self._tapes.attach([last.outputs], [last.graph])
         rounds = zip(*(batch.effects for batch in self._batches), strict=True)
         self._executable = Executable([*(effects for each in rounds for effects in each), last.graph.effects])
-        self.scratch_bytes = self._executable.scratch_bytes + self._tapes.nbytes + state_bytes(self._gathered)
+        self._averaged = [state for state in self.states if state.key in self._averages]
+        own_bytes = state_bytes([*self._gathered, *self._averaged])
+        self.scratch_bytes = self._executable.scratch_bytes + self._tapes.nbytes + own_bytes
 
     def _row_wise(self, whole: TracedStep) -> set[str]:
         """Outputs that have as many rows as the data, and are computed from it."""
@@ -82,7 +102,7 @@ class Inference:
     def bind(self, engine: str, threads: int | None) -> None:
         self._store.adopt(self.states, 0)
         require_memory(self.scratch_bytes, "infer")
-        self._own = {state.key: aligned_empty(state.shape, state.dtype) for state in self._gathered}
+        self._own = {x.key: aligned_empty(x.shape, x.dtype) for x in (*self._gathered, *self._averaged)}
         arrays = {**self._store.arrays, **self._data.arrays(), **self._tapes.allocate(), **self._own}
         self._executable.bind(arrays, engine, threads)
 
@@ -96,6 +116,8 @@ class Inference:
         """Does the work, pausing with True whenever a slice of time has run out."""
         for state in self._gathered:
             self._own[state.key][...] = state.initial
+        for state in self._averaged:
+            self._own[state.key][...] = self._store.arrays[self._averages[state.key]]
         self._executable.program.upload([*self._store.arrays, *self._own, *self._tapes.arrays])
         rows, size = self._data.rows or 0, self._size
         for plan in range(0, len(self._executable.plans) - 1, len(self._batches) or 1):
@@ -107,7 +129,7 @@ class Inference:
         yield from self._run(np.array([len(self._executable.plans) - 1]), np.zeros(1))
 
     def results(self) -> dict[str, Array]:
-        self._executable.program.download([*self._own, *self._tapes.arrays])
+        self._executable.program.download([*(state.key for state in self._gathered), *self._tapes.arrays])
         values = {name: column.values[0] for name, column in self._tapes.columns(np.zeros(1, int)).items()}
         values |= {
             x.name: x.spelt(self._own[self._direct[x.name].key])

@@ -77,7 +77,8 @@ class Session:
         self.fields: list[Field] = list(self.stepper.tapes.fields)
         self.validator: validation.Validator | None = None
         if plan and self.team.leads:
-            self.validator = validation.Validator(spec, plan, self.store, self.tables, self.fields)
+            keys = {state.key for state in self.stepper.states}
+            self.validator = validation.Validator(spec, plan, self.store, self.tables, self.fields, keys)
             self.fields += self.validator.fields
         self.scoreboard = self.validator.scoreboard if self.validator else None
 

@@ -27,6 +27,8 @@ def state_bytes(states: Iterable[State]) -> int:
 
 
 class Store:
+    """With `ema`, each variable that has a moving average in the checkpoint starts from that."""
+
     def __init__(
         self,
         checkpoint: Checkpoint | None,
@@ -34,6 +36,7 @@ class Store:
         *,
         init_missing: bool = False,
         fresh_optimizer: bool = False,
+        ema: bool = False,
     ) -> None:
         self.checkpoint = checkpoint
         self.step = checkpoint.step if checkpoint else 0
@@ -41,6 +44,7 @@ class Store:
         self.arrays: dict[str, Array] = {}
         self._seed, self._init_missing = seed, init_missing
         self._fresh_optimizer = fresh_optimizer
+        self._sources = restoring.stored_averages(checkpoint) if ema else {}
         # What the checkpoint holds, and the run neither takes nor carries along.
         self._ignored = restoring.left_by_optimizers(checkpoint) if checkpoint and fresh_optimizer else set()
 
@@ -89,7 +93,10 @@ class Store:
     def _stored(self, state: State) -> TensorType | None:
         """The checkpoint's entry, if the state starts from it."""
         afresh = state.transient or state.key in self._ignored
-        return self.checkpoint.entries.get(state.key) if self.checkpoint and not afresh else None
+        return self.checkpoint.entries.get(self._source(state)) if self.checkpoint and not afresh else None
+
+    def _source(self, state: State) -> str:
+        return self._sources.get(state.key, state.key)
 
     def _first_value(self, state: State, *, again: bool = False) -> Array:
         """With `again`, the arrays of other states have moved on, and cannot be copied."""
@@ -101,9 +108,9 @@ class Store:
         if self.checkpoint and (stored := self._stored(state)):
             used = array[: stored.shape[0]] if state.length else array
             if stored.dtype == state.dtype:
-                self.checkpoint.read(state.key, used)
+                self.checkpoint.read(self._source(state), used)
             else:
-                used[...] = self.checkpoint.read(state.key)
+                used[...] = self.checkpoint.read(self._source(state))
         elif isinstance(initial, State):
             array[...] = (
                 self._first_value(self.states[initial.key], again=True) if again else self.arrays[initial.key]

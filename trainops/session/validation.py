@@ -5,7 +5,7 @@ note, so a job that is stopped there loses neither the step nor its validation.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -21,34 +21,49 @@ from trainops.session.inference import Inference, needed_by
 from trainops.session.scoreboard import Score, Scoreboard
 from trainops.session.store import Store
 from trainops.spec.model import Spec, Validation, Watch
+from trainops.tracing import restoring
 
 NOTE = "held_record"
 
 
 class Validator:
-    """`outputs` are the fields of training. `held` is the record whose validation is under way, if any."""
+    """`outputs` and `keys` are the fields and the state of training.
+
+    `held` is the record whose validation is under way, if any.
+    """
 
     def __init__(
-        self, spec: Spec, validation: Validation, store: Store, tables: Tables, outputs: list[Field]
+        self,
+        spec: Spec,
+        validation: Validation,
+        store: Store,
+        tables: Tables,
+        outputs: list[Field],
+        keys: Collection[str],
     ) -> None:
+        averages = restoring.averages(keys) if validation.ema else {}
+        if validation.ema and not averages:
+            raise InputError(
+                f"{validation.ema}: there are no moving averages to validate; give Minimize an 'ema'"
+            )
         on_other_data = replace(spec, feeds={**spec.feeds, **validation.feeds})
         data = Data(on_other_data, needed_by(spec, validation.outputs), tables=tables, part="validation")
-        self.inference = Inference(on_other_data, validation.outputs, store, data)
+        self.inference = Inference(on_other_data, validation.outputs, store, data, averages)
         self.fields = [replace(field, name=f"val_{field.name}") for field in self.inference.fields]
         for name in (field.name for field in self.fields if field.name in spec.outputs):
             raise InputError(f"{spec.outputs[name].place}: the name '{name}' is that of a validation result")
         self._store, self._by_name = store, {field.name: field for field in (*outputs, *self.fields)}
-        self.scoreboard = self._scoreboard(validation.watch) if validation.watch else None
+        self.scoreboard = self._scoreboard(validation.watch, bool(averages)) if validation.watch else None
         self.held: dict[str, Array] | None = None
         self._slices: Iterator[bool] = iter(())
         self._is_regular = True
 
-    def _scoreboard(self, watch: Watch) -> Scoreboard:
+    def _scoreboard(self, watch: Watch, ema: bool) -> Scoreboard:
         x = self._by_name.get(f"val_{watch.output}")
         if x is None or x.varies or math.prod(x.bound) != 1 or x.dtype.kind in "cO":
             found = f"{x.dtype.name}{show(x.shape)}" if x else "an op without a value"
             raise InputError(f"{watch.place}: '{watch.output}' must be one real number, not {found}")
-        return Scoreboard(watch, self.inference.digest(watch.output))
+        return Scoreboard(watch, self.inference.digest(watch.output) + " ema" * ema)
 
     def begin(self, record: dict[str, Array], *, regular: bool) -> None:
         """One that is not `regular` is made only because the run ends here."""

@@ -16,7 +16,7 @@ from trainops.spec.source import Source
 _FLAGS = ("shuffle", "drop_remainder")
 BATCH_KEYS = ("feeds", "size", "file", "format", *_FLAGS)
 _DIRECTIONS = ("minimize", "maximize")
-VALIDATE_KEYS = ("every", "file", *HOLDOUT_KEYS, "feeds", "outputs", *_DIRECTIONS, "patience")
+VALIDATE_KEYS = ("every", "file", *HOLDOUT_KEYS, "feeds", "outputs", *_DIRECTIONS, "patience", "ema")
 
 
 class Batching:
@@ -75,7 +75,8 @@ class Batching:
         if watch and watch.output not in outputs:
             outputs = {**outputs, **scope.outputs(Text(watch.output, Place(watch.place)), "'validate'", {})}
         closing = every is None or bool(watch or holdout)
-        return Validation(every, changed, outputs, watch, closing, holdout)
+        ema = given["ema"].place.label if "ema" in given and reading.flag(given["ema"], "'ema'") else None
+        return Validation(every, changed, outputs, watch, closing, holdout, ema)
 
     def _every(self, item: Item) -> int | None:
         what = "'every' of 'validate'"

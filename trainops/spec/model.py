@@ -163,6 +163,7 @@ class Validation:
     """`feeds` holds just the feeds that differ from those of training.
 
     Without `every`, each epoch is validated. If it is `closing`, so is the last step of a run.
+    `ema` is the place that asks for the moving averages, if one does.
     """
 
     every: int | None
@@ -171,6 +172,7 @@ class Validation:
     watch: Watch | None = None
     closing: bool = False
     holdout: Holdout | None = None
+    ema: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

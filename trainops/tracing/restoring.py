@@ -54,6 +54,21 @@ def averages(keys: Collection[str]) -> dict[str, str]:
     return found
 
 
+def stored_averages(checkpoint: Checkpoint | None) -> dict[str, str]:
+    """The same for `--ema`. An average does not speak for a variable that a later file has replaced."""
+    if checkpoint is None:
+        raise InputError("--ema takes moving averages from a checkpoint; name one with --restore")
+    place = checkpoint.layers.index
+    found = {
+        key: average
+        for key, average in averages(checkpoint.entries).items()
+        if place(checkpoint.origin(average)) >= place(checkpoint.origin(key))
+    }
+    if not found:
+        raise InputError(f"--ema: {checkpoint} holds no moving averages; train with 'ema' in Minimize")
+    return found
+
+
 def foreign(checkpoint: Checkpoint, states: Iterable[State]) -> dict[str, str]:
     """Keys that hold another optimizer's state: Adagrad's `accum` would wreck a run as Momentum's.
 

@@ -26,8 +26,7 @@ from trainops.tracing.variables import Shapeless, Variables
 class Request:
     """What to trace: the `needed` names, and with `everything` all else that the data allows.
 
-    A variable whose key is in `stand_ins` is read from under that other key. A feed in
-    `supplied` is what that function adds to the graph, and needs no data.
+    A feed in `supplied` is what that function adds to the graph, and needs no data.
     """
 
     spec: Spec
@@ -38,7 +37,6 @@ class Request:
     training: bool = True
     everything: bool = False
     trace_nan: bool = False
-    stand_ins: Mapping[str, str] = field(default_factory=dict)
     supplied: Mapping[str, Callable[[], Value]] = field(default_factory=dict)
 
 
@@ -61,7 +59,7 @@ class TracedStep:
             as_tensorflow=spec.semantics == "tensorflow",
             stored_dtype=lambda key: stored[key].dtype if key in stored else None,
         )
-        trace = Trace(graph, Variables(checkpoint, request.stand_ins), request.trace_nan)
+        trace = Trace(graph, Variables(checkpoint), request.trace_nan)
         trace.schema = {name: x for name, x in request.data.schema.items() if name in spec.feeds}
         self.texts: dict[str, tuple[str, ...]] = {}
         self._evaluator, self.values, self.layers = Frame(trace), trace.names, trace.layers

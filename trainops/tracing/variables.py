@@ -1,6 +1,5 @@
 """Settling each variable's key, shape, dtype and start, from the spec and the checkpoint."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -35,10 +34,10 @@ _Init = Array | _Drawn | State | Tensor
 
 
 class Variables:
-    """The variables of one step. Those with a key in `stand_ins` are read from under that other key."""
+    """The variables of one step."""
 
-    def __init__(self, checkpoint: Checkpoint | None, stand_ins: Mapping[str, str]) -> None:
-        self._checkpoint, self._stand_ins = checkpoint, stand_ins
+    def __init__(self, checkpoint: Checkpoint | None) -> None:
+        self._checkpoint = checkpoint
         self._owned: dict[str, tuple[State, Site]] = {}
 
     def declare(
@@ -54,7 +53,7 @@ class Variables:
         check_variable_key(key)
         name = key if caller else variable.name
         with current().within(Scope(name)):
-            state = self._state(variable, self._stand_ins.get(key, key), name, evaluator, float_dtype, slots)
+            state = self._state(variable, key, name, evaluator, float_dtype, slots)
         if caller is None or slots:
             return current().declare(state)
         if key not in self._owned:

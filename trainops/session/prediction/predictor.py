@@ -11,13 +11,12 @@ from trainops.checkpoint import open_restored
 from trainops.data.loaded import Data
 from trainops.data.tables import Tables
 from trainops.errors import InputError, log
-from trainops.session.inference import needed_by
+from trainops.session.inference import needed_by, scoring_store
 from trainops.session.prediction.buffers import form_of
 from trainops.session.prediction.inputs import Given, Inputs
 from trainops.session.prediction.programs import AllAtOnce, Model, RowByRow
 from trainops.session.row_types import RowType, of_data, row_types
 from trainops.session.run import unwrapped
-from trainops.session.store import Store
 from trainops.session.stored import load_model
 from trainops.spec.model import Spec
 
@@ -38,6 +37,7 @@ class Predictor:
         restore: Paths = None,
         feeds: Mapping[str, object] | None = None,
         settings: Mapping[str, object] | None = None,
+        ema: bool = False,
         engine: str = "native",
         threads: int | None = None,
     ) -> None:
@@ -52,7 +52,7 @@ class Predictor:
                 Tables.stored(checkpoint.notes, checkpoint.path) if checkpoint else Tables()
             )
             types = _described(spec, needed, tables, row_types(spec, checkpoint))
-            store = Store(checkpoint, spec.seed)
+            store = scoring_store(spec, checkpoint, ema=ema)
             if not checkpoint and spec.variables:
                 log.info("with no checkpoint to restore, the variables have their initial values")
             self._inputs = Inputs(spec, needed, tables.schema, types, fixed=feeds or ())
