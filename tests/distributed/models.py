@@ -59,6 +59,20 @@ ops:
 outputs: [loss]
 validate: {every: 4, outputs: [loss]}
 """,
+    "layers": _DATA
+    + """
+define:
+  Block(h): h + Tanh(nn.Dense(h, 3))
+ops:
+  own: nn.Embedding(id, 9, 2)
+  seen: nn.GRU(x[:, :, None] * own[:, None], 3, lengths=y + 2)
+  normed: nn.BatchNorm(seen.last + Mean(seen, 1))
+  logits: Block(normed, repeat=2)
+  loss: CrossEntropy(logits, y)
+  train: {op: Minimize, loss: loss, optimizer: Lamb, lr: 0.05, ema: 0.5}
+outputs: [loss, train.grad_norm]
+validate: {every: 4, outputs: [loss], ema: true}
+""",
     "sparse": """
 dtype: float64
 variables: {w: {shape: [4]}, b: 0}

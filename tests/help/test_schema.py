@@ -7,8 +7,22 @@ from tests.docs.pages import DOCS, ROOT, blocks
 
 VALIDATOR = jsonschema.Draft7Validator(trainops.spec_schema())
 SOUND = {path.name: path.read_text() for path in sorted((ROOT / "configs").glob("*.yaml"))} | {
-    text.split()[1]: text for text in blocks(DOCS / "spec.md", "yaml") if "ops:" in text
+    text.split()[1]: text
+    for page in ("spec.md", "functions.md")
+    for text in blocks(DOCS / page, "yaml")
+    if "ops:" in text
 }
+SOUND["tables"] = """
+feeds:
+  x: {columns: [a, "s_*"], missing: median, missing_marks: ["-"], scale: standard, encoding: cp1252, quote: none}
+  words: {column: b, vocabulary: learn, unknown: true, min_count: 2, split: words}
+batch: {file: [a.csv, b.csv], feeds: [x, words], size: 8}
+ops:
+  loss: {op: nn.Dense, x: x, units: 1, repeat: 2, key: "h.{i}"}
+  train: {op: Minimize, loss: loss, optimizer: Lion, ema: 0.9, groups: [{match: "*/bias", lr: 0.1}]}
+outputs: [{mean: loss}]
+validate: {every: epoch, fold: [1, 5], minimize: loss, patience: 2, ema: true}
+"""
 
 
 def test_it_is_a_schema():
@@ -40,6 +54,8 @@ def test_sound_specs_pass(name):
         "ops: {a: {op: Cast, x: 1, DstT: text}}",
         "ops: {a: {when: true}}",
         "validate: {}",
+        "validate: {every: 1, ema: 0.9}",
+        "define: {F(x): {return: x}}",
         "dtype: int32",
         "version: 2",
     ],

@@ -30,6 +30,19 @@ def test_sparse_rows_of_any_length_train_alike_through_a_short_batch(device, tmp
     assert_engines_agree(sparse_text(tmp_path), 7, _ROUNDING)
 
 
+def test_layers_a_scan_and_an_optimizer_function_train_alike(device):
+    spec = {
+        "ops": {
+            "seen": "nn.GRU(RandomUniform([3, 4, 2]), 2, lengths=[4, 0, 2])",
+            "loss": "Mean(seen ** 2)",
+            "train": {"op": "Minimize", "loss": "loss", "optimizer": "Nadam", "lr": 0.1, "ema": 0.5},
+        },
+        "outputs": ["loss", "seen.last"],
+        "validate": {"every": 2, "outputs": {"weights": "seen.bias + 0"}, "ema": True},
+    }
+    assert_engines_agree(spec, 4, _ROUNDING)
+
+
 def test_a_loop_that_overwrites_its_own_guard_runs_to_its_end(device):
     flags = np.ones(300, bool)
     place = Access(Buffer(flags.dtype, flags.size, "flags"), 0, (1,))
