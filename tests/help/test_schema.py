@@ -14,8 +14,8 @@ SOUND = {path.name: path.read_text() for path in sorted((ROOT / "configs").glob(
 }
 SOUND["tables"] = """
 feeds:
-  x: {columns: [a, "s_*"], missing: median, missing_marks: ["-"], scale: standard, encoding: cp1252, quote: none}
-  words: {column: b, vocabulary: learn, unknown: true, min_count: 2, split: words}
+  x: {columns: [a, "s_*"], missing: median, missing_marks: ["-"], scale: standard, encoding: cp1252}
+  words: {column: b, vocabulary: learn, unknown: true, min_count: 2, split: words, quote: none}
 batch: {file: [a.csv, b.csv], feeds: [x, words], size: 8}
 ops:
   loss: {op: nn.Dense, x: x, units: 1, repeat: 2, key: "h.{i}"}
