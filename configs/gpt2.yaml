@@ -1,6 +1,7 @@
 # GPT-2 under the keys of Hugging Face's files, at the size of distilgpt2, with LoRA on its attention.
 #   run-n gpt2.yaml -n 100 --restore model.safetensors --init-missing --save lora.h5 --save-only '*/lora/?'
 # Give it your tokenizer's ids with --feed tokens=@ids.npy; the bytes of the stories only stand in for them.
+# As a model of any ids: export CHECKPOINT --set ops.ids=prompt --fetch logits --save model.onnx.
 define:
   Linear(x, units, rank=0):
     variables:
@@ -25,6 +26,7 @@ variables:
   wpe: {key: transformer.wpe.weight, shape: [places, width], init: {normal: 0.02}}
 feeds:
   tokens: {file: stories.txt, format: bytes}
+  prompt: {shape: [null, null], dtype: int64} # Only for scoring.
   words: 50257
   places: 1024
   width: 768
@@ -38,7 +40,8 @@ ops:
   # Windows follow one another through the tokens, and start again at the end.
   starts: ((step - 1 if training else 0) * windows + Range(0, windows)) * context % (Size(tokens) - context)
   window: tokens[starts[:, null] + Range(0, context + 1)]
-  body: Block(wte[window[:, :-1]] + wpe[:context], repeat=layers, key='transformer.h.{i}')
+  ids: window[:, :-1]
+  body: Block(wte[ids] + wpe[:Shape(ids)[1]], repeat=layers, key='transformer.h.{i}')
   logits: Norm(body, key='transformer.ln_f') @ Transpose(wte)
   loss: CrossEntropy(logits, window[:, 1:])
   train: {op: Minimize, loss: loss, optimizer: Adam, lr: lr, var_list: ["*/lora/*"]}

@@ -27,6 +27,9 @@ class Exported:
 def assert_same(found, expected, tolerance=1e-5):
     assert list(found) == list(expected)
     for name, value in expected.items():
+        if value.dtype.kind in "OTU":
+            assert found[name].tolist() == value.tolist(), name
+            continue
         assert (found[name].dtype, found[name].shape) == (value.dtype, value.shape), name
         np.testing.assert_allclose(found[name], value, tolerance, tolerance, err_msg=name)
 

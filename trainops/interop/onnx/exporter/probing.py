@@ -15,8 +15,8 @@ from trainops.tracing.step import Request, TracedStep, any_rows
 Group: TypeAlias = tuple[Axis, ...]
 """Axes that must have the same length."""
 
-# For an axis of which nothing is known: the size of a small image, a large one, and short sequences.
-_GUESSES = (67, 227, 23, 7)
+# For an axis of which nothing is known: a small image, a large one, short sequences, and a text.
+_GUESSES = (67, 227, 23, 7, 4099)
 # A length of 1 broadcasts, and so gives another graph. Halving must not lead there at once.
 _SHORTEST = 4
 _FAR = 5003
