@@ -121,7 +121,32 @@ ops:
   tally: ResourceScatterAdd(counts, id, 1)
 outputs: {loss: loss, variance: normed.batch_variance, running: Cumsum(y)}
 """,
+    "recurrent": _DATA
+    + """
+ops:
+  words: nn.Embedding((id[:, None] + Range(0, 3)) % 9, 9, 4) * x[:, None]
+  memory: nn.LSTM(Attention(words, words, words), 3)
+  loss: CrossEntropy(nn.Dense(memory[:, -1], 3), y, ignore_index=1)
+  train: {op: Minimize, loss: loss, optimizer: Lamb, lr: 0.05}
+outputs: [loss]
+""",
 }
+
+# In float32, where the order of a sum shows. An epoch's last batch has fewer rows than there are shards.
+MOVING = """
+variables:
+  table: {shape: [9, 4], init: {normal: 0.5}}
+  w: {shape: [4, 3], init: glorot_uniform}
+feeds: {x: {key: x}, id: {key: id}, y: {key: y}}
+batch: {file: data.npz, feeds: [x, id, y], size: 9, shuffle: true, shards: 4}
+ops:
+  normed: nn.BatchNorm(x + table[id])
+  logits: Dropout(normed, 0.25) @ w
+  loss: CrossEntropy(logits, y)
+  train: {op: Minimize, loss: loss, optimizer: Adagrad, lr: 0.5, clip_norm: 0.5}
+outputs: [loss, logits]
+validate: {every: 4, outputs: [loss]}
+"""
 
 
 def write_models():
@@ -131,5 +156,5 @@ def write_models():
     with open("data.svm", "w") as file:
         for label, row in zip(y % 2, x.tolist(), strict=True):
             print(label, *(f"{column}:{value}" for column, value in enumerate(row) if value > 0), file=file)
-    for name, text in MODELS.items():
+    for name, text in {**MODELS, "moving": MOVING}.items():
         write_spec(f"{name}.yaml", text)

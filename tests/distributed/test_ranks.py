@@ -1,4 +1,4 @@
-"""Two and three real ranks against one process."""
+"""Two to four real ranks against one process."""
 
 import functools
 import os
@@ -40,9 +40,16 @@ validate: {every: epoch, outputs: [miss], minimize: miss, patience: 2}
 """
 EARLY = "watched.yaml --every 9 --checkpoint-dir early --save-best best.h5 --until-epoch"
 HARMLESS = "lookup.yaml -n 5 --set ops.add=AssignAddVariableOp(total,Sum(x))"
+MOVING = "moving.yaml --engine native --checkpoint-dir {0} --out {0}.jsonl --until {1}"
 
-COMMANDS = {
+ON_TWO = {
     **{name: f"{name}.yaml -n 7 --save {name}.h5" for name in MODELS},
+    "moved": MOVING.format("moved", 9),
+}
+COMMANDS = {
+    **{name: ON_TWO[name] for name in MODELS},
+    **{f"{name} in shards": f"{name}.yaml -n 3 --set batch.shards=7 --save {name}-7.h5" for name in MODELS},
+    "too few shards": "dense.yaml --set batch.shards=2",
     "native": "embedding.yaml -n 7 --engine native --save native.h5",
     "first part": "dense.yaml -n 4 --checkpoint-dir parts --fetch logits",
     "second part": "dense.yaml --until 7 --checkpoint-dir parts --save-every 2 --every 3",
@@ -67,9 +74,9 @@ COMMANDS = {
 
 @pytest.fixture(scope="module")
 def launches(tmp_path_factory):
-    """Three ranks run every command, and two ranks the models."""
+    """Three ranks run every command, and two ranks the models and the end of a job that four began."""
     found = {}
-    for count, names in ((2, MODELS), (3, COMMANDS)):
+    for count, commands in ((2, ON_TWO), (3, COMMANDS)):
         with chdir(folder := tmp_path_factory.mktemp("ranks")):
             write_models()
             for name, text in (
@@ -80,7 +87,10 @@ def launches(tmp_path_factory):
             ):
                 write_spec(f"{name}.yaml", text)
             run_n("dense.yaml -n 2 --save one.h5")
-        found[count] = folder, run_on_ranks(count, {name: COMMANDS[name] for name in names}, folder)
+            if count == 2:
+                found[4] = folder, run_on_ranks(4, {"moved": MOVING.format("moved", 3)}, folder)
+                run_n(MOVING.format("moved", 5))
+        found[count] = folder, run_on_ranks(count, commands, folder)
     return found
 
 
@@ -140,6 +150,22 @@ def test_a_checkpoint_resumes_on_another_number_of_ranks(ranks):
         assert_close(tensors(path), alone("dense")[2])
 
 
+def test_with_shards_a_job_that_moves_from_four_ranks_to_one_to_two_keeps_its_bits(ranks):
+    ranks("moved", count=4)
+    assert "at step 5" in ranks("moved", count=2)[1]
+    run_n(MOVING.format("stayed", 9))
+    assert saved_steps("moved") == [3, 5, 9]
+    assert same_bytes("moved/step-000000009.h5", "stayed/step-000000009.h5")
+    assert same_bytes("moved.jsonl", "stayed.jsonl")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_ranks_with_unequal_numbers_of_shards_give_the_bits_of_one_process(ranks, model):
+    found, _ = ranks(command := f"{model} in shards")
+    assert found == records(run_n(COMMANDS[command].replace(f"{model}-7", "alone")).stdout)
+    assert same_bytes(f"{model}-7.h5", "alone.h5")
+
+
 def test_a_half_type(ranks):
     assert ranks("half")[0] == [{"step": 1, "w": [16, 20], "rows": [[2, 4], [6, 8], [10, 12], [14, 16]]}]
 
@@ -173,6 +199,7 @@ def test_a_nan_on_one_rank_stops_all(ranks, command, kept):
         ("data missing", "feed 'x': absent.npz: no such file"),
         ("bad target", "absent does not exist\n"),
         ("another job", "rank 1 has another spec, command"),
+        ("too few shards", "3 ranks are too many for 'shards: 2'"),
         ("cuda", "not on cuda\n"),
     ],
 )

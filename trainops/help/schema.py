@@ -10,6 +10,7 @@ from trainops.spec.batching import BATCH_KEYS, VALIDATE_KEYS
 from trainops.spec.catalogue import OPS
 from trainops.spec.feeds import FEED_KEYS, FILLS, SCALES
 from trainops.spec.functions import FUNCTION_KEYS, library
+from trainops.spec.limits import MAX_SHARDS
 from trainops.spec.loader import VERSION
 from trainops.spec.model import SEMANTICS, TOP_KEYS
 from trainops.spec.source import FORMATS
@@ -116,6 +117,7 @@ def spec_schema() -> dict[str, Any]:
         "every": {"anyOf": [_COUNT, {"const": "epoch"}]},
         "missing": {"anyOf": [{"enum": list(FILLS)}, {**_WHOLE, "type": ["number", "string"]}]},
         "scale": {"enum": list(SCALES)},
+        "shards": {**_COUNT, "maximum": MAX_SHARDS},
         "skip": {**_WHOLE, "minimum": 0},
         "value": _EXPRESSION,
         "dtype": _DTYPE,

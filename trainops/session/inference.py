@@ -51,7 +51,7 @@ class Inference:
         self._data, self._averages, needed = data, averages or {}, needed_by(spec, outputs)
         self._spec, self._outputs, self._store = spec, outputs, store
         request = Request(spec, data, store.checkpoint, needed, outputs, training=False)
-        self._size = spec.batch.size if spec.batch else 0
+        self._size = spec.batch.rows_at_once if spec.batch else 0
         self._batches: list[Passes] = []
         whole = TracedStep(request, data.rows, any_rows)
         if data.rows and data.rows > self._size:

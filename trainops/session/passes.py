@@ -57,7 +57,7 @@ class Passes:
 
     def _combine(self, parts: Sequence[Part]) -> list[Tensor]:
         graph, wholes = self.graph, []
-        for kind, x, shape in parts:
+        for kind, x, shape, _ in parts:
             if any(not isinstance(dim, int) for dim in shape):
                 raise NeedsOneBatch
             start = 0 if kind == "rows" else identity(kind, x.dtype)

@@ -67,7 +67,9 @@ class TrainingSteps:
         if self.order is None:
             return [TracedStep(self.request, None, layout.iota)]
         full, *short = self.order.sizes
-        number_rows = self.order.number_rows if self._team.size == 1 else any_rows
+        batch = self.request.spec.batch
+        is_split = self._team.size > 1 or (batch and batch.shards not in (None, 1))
+        number_rows = any_rows if is_split else self.order.number_rows
         steps = [TracedStep(self.request, full, number_rows)]
         try:
             return steps + [TracedStep(self.request, size, number_rows) for size in short]

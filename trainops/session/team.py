@@ -5,7 +5,11 @@ from typing import Any, Self
 
 from trainops.base.dtypes import Array
 from trainops.compiler.engine import Program
+from trainops.compiler.graph.dataflow import Graph
+from trainops.compiler.graph.layout import fixed
 from trainops.compiler.graph.nodes import Node, Tensor
+from trainops.compiler.graph.shards import Shards, sharded
+from trainops.compiler.plan.fusion import prune
 from trainops.errors import TrainopsError
 from trainops.tracing.step import TracedStep
 
@@ -43,8 +47,22 @@ class Team:
 
     def own_part(self, step: TracedStep, number_rows: Callable[[int], Tensor]) -> list[Node]:
         """The effects by which this member does its part of a step."""
-        return step.graph.effects
+        if not (shards := shards_of(step)) or shards == 1:
+            return step.graph.effects
+        return sharded_effects(step, number_rows, Shards(shards, range(shards)))
 
     def run(self, program: Program, ticks: Array, seconds: float) -> int:
         """As `Program.run`, with the same number of steps on every member."""
         return program.run(ticks, seconds)
+
+
+def shards_of(step: TracedStep) -> int | None:
+    batch = step.request.spec.batch
+    return batch.shards if batch and step.rows is not None else None
+
+
+def sharded_effects(step: TracedStep, number_rows: Callable[[int], Tensor], shards: Shards) -> list[Node]:
+    assert step.rows is not None
+    effects = step.graph.effects
+    with Graph(step.graph.float_dtype).building():
+        return sharded(prune(effects), effects, step.rows, number_rows(fixed(step.rows.shape[0])), shards)

@@ -10,11 +10,12 @@ from trainops.spec.document import Item, Pairs, Place, Text
 from trainops.spec.entries import Names
 from trainops.spec.feeds import change_feed, read_files, read_format, with_files
 from trainops.spec.holdout import HOLDOUT_KEYS, read_holdout
+from trainops.spec.limits import MAX_SHARDS
 from trainops.spec.model import Batch, Entry, Feed, Validation, Watch
 from trainops.spec.source import Source
 
 _FLAGS = ("shuffle", "drop_remainder")
-BATCH_KEYS = ("feeds", "size", "file", "format", *_FLAGS)
+BATCH_KEYS = ("feeds", "size", "file", "format", *_FLAGS, "shards")
 _DIRECTIONS = ("minimize", "maximize")
 VALIDATE_KEYS = ("every", "file", *HOLDOUT_KEYS, "feeds", "outputs", *_DIRECTIONS, "patience", "ema")
 
@@ -120,4 +121,7 @@ def _read_batch(given: Mapping[str, Item], place: Place, feeds: Mapping[str, Fee
         raise listed.error("'batch' must name at least one feed, and each once")
     size = reading.whole(given["size"], "the size of 'batch'", 1)
     flags = {key: reading.flag(given[key], f"'{key}'") for key in _FLAGS if key in given}
-    return Batch(place.label, names, size, **flags)
+    shards = reading.whole(given["shards"], "'shards'", 1) if "shards" in given else None
+    if shards and shards > MAX_SHARDS:
+        raise given["shards"].place.error(f"'shards' can be at most {MAX_SHARDS}, not {shards}")
+    return Batch(place.label, names, size, shards=shards, **flags)

@@ -15,3 +15,5 @@ MAX_CALL_DEPTH = 32
 """Functions that call functions, and separately files that include files."""
 MAX_EXPANDED = 1_000_000
 """Names, numbers and calls, once every call of a function and every `repeat` is written out."""
+MAX_SHARDS = 1024
+"""Shards of a batch. Each has its own copy of the step in the plan."""

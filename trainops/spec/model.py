@@ -94,6 +94,11 @@ class Batch:
     size: int
     shuffle: bool = False
     drop_remainder: bool = False
+    shards: int | None = None
+
+    @property
+    def rows_at_once(self) -> int:
+        return -(-self.size // (self.shards or 1))
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,11 @@
 
 Each tensor is either the same for every share, or split along one axis. Where a node needs the
 whole batch, the shares' parts are combined: sums are added, and anything else is put side by side.
-`infer` combines shares one after another, and ranks combine them over the network.
+`infer` combines shares one after another, ranks combine them over the network, and shards do both.
 """
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -24,11 +25,12 @@ _SHARE_DEPTH = 64
 
 
 class Part(NamedTuple):
-    """This share's part of a tensor of `shape`: its `rows` (the first axis), or a term of a reduction."""
+    """This share's part of `source`: its `rows` (the first axis of `shape`), or a term of a reduction."""
 
     kind: str
     tensor: Tensor
     shape: Shape
+    source: Tensor
 
 
 @dataclass
@@ -52,18 +54,30 @@ class _Waiting(Exception):
 
 
 class Partition:
-    """Copies `nodes`, in which `rows` numbers the batch, into the current graph for one share."""
+    """Copies `nodes`, in which `rows` numbers the batch, into the current graph for one share.
 
-    def __init__(self, nodes: Iterable[Node], rows: Tensor, share: Share) -> None:
-        self._graph, self._share = current(), share
-        self._whole: dict[Tensor, Tensor] = {}
+    It has all the whole tensors of the partition that it stands `beside`. It notes which nodes are `local`,
+    working on the share, and the tensors that each node `needs` whole.
+    """
+
+    def __init__(
+        self, nodes: Iterable[Node], rows: Tensor, share: Share, *, beside: "Partition | None" = None
+    ) -> None:
+        self._graph, self._share, self._rows = current(), share, rows
+        self._whole: dict[Tensor, Tensor] = beside._whole if beside else {}
         self._split: dict[Tensor, tuple[Tensor, int]] = {rows: (share.rows, 0)}
         self._shares: dict[tuple[Tensor, int], Tensor] = {}
         self._requested: dict[Tensor, tuple[Part, Callable[[Tensor], Tensor]]] = {}
         self._waiting: list[Node] = []
+        self._needed: dict[Tensor, None] = {}
         self.copies: dict[Node, Node] = {}
+        self.local: set[Node] = set()
+        self.needs: dict[Node, dict[Tensor, None]] = defaultdict(dict)
+        self.copy(nodes)
+
+    def copy(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
-            if node is not rows.node:
+            if node is not self._rows.node:
                 self._waiting.append(node)
                 self._waiting[-1:] = self._attempt(self._waiting[-1:])
                 if isinstance(node.primitive, p.Update):
@@ -72,6 +86,7 @@ class Partition:
     def finish(self, wanted: Sequence[Tensor] = ()) -> list[Tensor]:
         """Copy every node that was waiting, and give the `wanted` tensors whole."""
         while True:
+            self._needed = {}
             try:
                 results = self._wholes(wanted)
                 if not self._waiting:
@@ -88,10 +103,19 @@ class Partition:
                 self._whole[x] = restore(tensor)
             self._waiting = self._attempt(self._waiting)
 
+    def is_term(self, x: Tensor) -> bool:
+        return x in self._requested and x not in self._split
+
+    def part_of(self, x: Tensor) -> Part:
+        if x not in self._requested:
+            self._request_rows(x)
+        return self._requested[x][0]
+
     def _attempt(self, nodes: list[Node]) -> list[Node]:
         """Copy what can be copied, and return the rest."""
         left = []
         for node in nodes:
+            self._needed = self.needs[node]
             try:
                 with self._graph.at(node.site):
                     self._copy(node)
@@ -101,6 +125,7 @@ class Partition:
 
     def _wholes(self, tensors: Iterable[Tensor]) -> list[Tensor]:
         tensors = list(tensors)
+        self._needed.update(dict.fromkeys(tensors))
         for x in tensors:
             if x in self._whole:
                 continue
@@ -116,7 +141,7 @@ class Partition:
         local, axis = self._split[x]
         shape = list(self._shape(x.shape))
         shape.insert(0, shape.pop(axis))
-        part = Part("rows", layout.move_axis(local, axis, 0), tuple(shape))
+        part = Part("rows", layout.move_axis(local, axis, 0), tuple(shape), x)
         self._requested[x] = part, lambda whole: layout.move_axis(whole, 0, axis)
 
     def _guard(self, guard: Guard) -> Guard:
@@ -137,14 +162,15 @@ class Partition:
         return (*self._shape(shape[:axis]), own, *self._shape(shape[axis + 1 :]))
 
     def _copy(self, node: Node) -> None:
-        if any(x.value is None and x not in self._whole and x not in self._split for x in node.inputs):
-            raise _Waiting
+        self._wholes(x for x in node.inputs if x not in self._split)
         axes = [self._axis(x) for x in node.inputs]
         if isinstance(node.primitive, p.Scan):
             with self._graph.under(self._guard(node.guard)):
                 self._copy_loop(node, node.primitive)
             return
         splitting = how_to_split(node, axes, self._share.total)
+        if any(axis is not None for axis in splitting.inputs):
+            self.local.add(node)
         guard = self._guard(node.guard)
         self._wholes(x for x, axis in zip(node.inputs, splitting.inputs, strict=True) if axis is None)
         with self._graph.under(guard):
@@ -171,7 +197,7 @@ class Partition:
 
     def _copy_loop(self, node: Node, scan: p.Scan[Tensor]) -> None:
         """A loop runs on a share's rows, unless its body mixes rows: then every share runs all of it."""
-        firsts, sequences, _ = scan.split(node.inputs)
+        firsts, sequences, outside = scan.split(node.inputs)
         carry_axes = [self._axis(x) for x in firsts]
         # A sequence that is split in time has no slices that are split in rows.
         slice_axes = [axis - 1 if (axis := self._axis(x)) else None for x in sequences]
@@ -191,6 +217,8 @@ class Partition:
             carry_axes, slice_axes = [None] * len(firsts), [None] * len(sequences)
             body = self._copy_body(node, scan, [*carry_axes, *slice_axes], {})
             assert body
+        elif any(axis is not None for axis in (*carry_axes, *slice_axes, *map(self._axis, outside))):
+            self.local.add(node)
         stack_axes = [body._axis(x) for x in scan.collected]
         twin = self.copies[node] = loops.loop(
             {
@@ -218,8 +246,10 @@ class Partition:
     ) -> Self | None:
         """A partition that has copied the body, whose holes are split along `axes`, or None if it cannot."""
         body = copy.copy(self)
-        body._whole, body._split, body._shares = dict(self._whole), dict(outer), dict(self._shares)
-        body._requested, body.copies = {}, {}
+        # What happens to have been combined by now must not decide how the loop is split.
+        body._whole = {x: whole for x, whole in self._whole.items() if x not in outer}
+        body._split, body._shares = dict(outer), dict(self._shares)
+        body._requested, body.copies, body.local = {}, {}, set()
         for x, axis in zip((*scan.carries, *scan.slices), axes, strict=True):
             shape = self._shape(x.shape) if axis is None else self._local_shape(x.shape, axis)
             body._bind(x, loops.hole(x, shape), axis)
@@ -241,7 +271,7 @@ class Partition:
             if self._share.wide and isinstance(node.primitive, p.Reduce):
                 inputs = [cast(inputs[0], dtype := accumulator_dtype(kind, dtype))]
             term = graph.emit(node.primitive, inputs, Type(dtype, shape))
-        self._requested[x] = Part(kind, term, shape), lambda whole: cast(whole, x.dtype, weak=x.weak)
+        self._requested[x] = Part(kind, term, shape, x), lambda whole: cast(whole, x.dtype, weak=x.weak)
 
     def _copy_counted(self, node: Node, inputs: list[Tensor], guard: Guard, splitting: Splitting) -> None:
         assert isinstance(node.primitive, p.Routine)
@@ -260,7 +290,7 @@ class Partition:
             return
         self._split.update({x: (twin, 0) for x, twin in zip(results, copies, strict=True)})
         self._shares[count, 0] = own_count
-        self._requested[count] = Part("add", own_count, ()), lambda whole: whole
+        self._requested[count] = Part("add", own_count, (), count), lambda whole: whole
 
     def _own(self, x: Tensor, axis: int, depth: int = _SHARE_DEPTH) -> Tensor:
         """This share's rows of `x` along an axis."""

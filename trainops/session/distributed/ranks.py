@@ -61,7 +61,7 @@ class Ranks(Team):
 
     def own_part(self, step: TracedStep, number_rows: Callable[[int], Tensor]) -> list[Node]:
         if self.size == 1:
-            return step.graph.effects
+            return super().own_part(step, number_rows)
         if step.rows is None:
             log.warning("no batch is used, so there is nothing to share: every rank does all the work")
             return step.graph.effects

@@ -1,21 +1,25 @@
 """One rank's part of a step: its rows of the batch, and the collectives that make the results whole."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from trainops.base.dtypes import FLOAT32, DType, is_half
-from trainops.compiler.graph import layout, routines
+from trainops.base.dtypes import FLOAT32, Array, DType, is_half
+from trainops.compiler.graph import layout, loops, pairwise, routines
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.contraction import reduce
 from trainops.compiler.graph.dataflow import Graph
 from trainops.compiler.graph.elementwise import cast, literal
-from trainops.compiler.graph.nodes import Guard, Node, Tensor, bounds
+from trainops.compiler.graph.nodes import Guard, Node, Tensor
 from trainops.compiler.graph.partition import Part, Partition, Share
+from trainops.compiler.graph.shards import Shards, combine_terms
 from trainops.compiler.graph.sites import Site
 from trainops.compiler.plan.fusion import prune
+from trainops.errors import InputError
 from trainops.session.distributed.link import Link
+from trainops.session.team import sharded_effects, shards_of
 from trainops.tracing.step import TracedStep
 
 _SITE = Site(entry="(combining the ranks)")
@@ -23,30 +27,39 @@ _SITE = Site(entry="(combining the ranks)")
 
 def own_effects(step: TracedStep, number_rows: Callable[[int], Tensor], link: Link) -> list[Node]:
     """The rows are dealt in order, so that rows joined in the order of the ranks are the batch."""
-    assert step.rows is not None
+    assert step.rows is not None and step.request.spec.batch
+    if shards := shards_of(step):
+        if shards < link.size:
+            raise InputError(
+                f"{step.request.spec.batch.place}: {link.size} ranks are too many for 'shards: {shards}'; "
+                "launch no more ranks than there are shards"
+            )
+        own = pairwise.dealt(shards, link.size)[link.rank]
+        return sharded_effects(step, number_rows, Shards(shards, own, partial(_combine, link, shards)))
     total = layout.fixed(step.rows.shape[0])
-    first, end = (-(-total * rank // link.size) for rank in (link.rank, link.rank + 1))
+    places = pairwise.dealt(total, link.size)[link.rank]
     with Graph(step.graph.float_dtype).building():
-        rows = layout.narrow(number_rows(total), 0, first, end - first)
-        share = Share(total, end - first, literal(first), rows, partial(_combine, link))
+        rows = layout.narrow(number_rows(total), 0, places.start, len(places))
+        share = Share(total, len(places), literal(places.start), rows, partial(_combine, link, None))
         partition = Partition(prune(step.graph.effects), step.rows, share)
         partition.finish()
     return [partition.copies[node] for node in step.graph.effects]
 
 
-def _combine(link: Link, parts: Sequence[Part]) -> list[Tensor]:
-    """Under each guard, one allreduce for the sums of each dtype, and one exchange for all the rest."""
+def _combine(link: Link, shards: int | None, parts: Sequence[Part]) -> list[Tensor]:
+    """Under each guard, one sum over the ranks for each dtype, and one exchange for all the rest."""
     groups: dict[tuple[Guard, str], dict[int, Part]] = defaultdict(dict)
-    for place, part in enumerate(parts):
-        x = part.tensor
-        is_sum = part.kind == "add" and not x.counts()
-        groups[x.guard, _summed_as(x.dtype).name if is_sum else ""][place] = part
     wholes: dict[int, Tensor] = {}
     with current().at(_SITE):
+        for place, part in enumerate(parts):
+            x = part.tensor
+            is_sum = part.kind == "add" and not x.counts()
+            # With shards, a rank's terms come stacked already.
+            stacked = x if shards or part.kind == "rows" else layout.expand(x, 0)
+            groups[x.guard, _summed_as(x.dtype).name if is_sum else ""][place] = part._replace(tensor=stacked)
         for (_, dtype), group in groups.items():
-            wholes.update(
-                zip(group, (_summed if dtype else _joined)(link, list(group.values())), strict=True)
-            )
+            results = (_summed if dtype else _joined)(link, shards, list(group.values()))
+            wholes.update(zip(group, results, strict=True))
     return [wholes[place] for place in range(len(parts))]
 
 
@@ -54,28 +67,43 @@ def _summed_as(dtype: DType) -> DType:
     return FLOAT32 if is_half(dtype) else dtype
 
 
-def _joined(link: Link, parts: Sequence[Part]) -> list[Tensor]:
+def _joined(link: Link, shards: int | None, parts: Sequence[Part]) -> list[Tensor]:
     """Terms are joined and then reduced here, as what MPI's maximum makes of a NaN depends on the order."""
-    own = [x if kind == "rows" else layout.expand(x, 0) for kind, x, _ in parts]
+    everything = range(shards or link.size)
+    hands = pairwise.dealt(len(everything), link.size)
+    branches = [branch for held in hands for branch in pairwise.branches(held, everything)]
+
+    def reduced(kind: str, x: Tensor) -> Tensor:
+        if not shards:
+            return reduce(kind, x, [0])
+        terms = {branch: loops.at(x, i) for i, branch in enumerate(branches)}
+        return pairwise.combined(terms, everything, partial(combine_terms, kind))
+
     types = [
-        Type(x.dtype, shape if kind == "rows" else (link.size, *shape), x.weak) for kind, x, shape in parts
+        Type(x.dtype, shape if kind == "rows" else (len(branches), *shape), x.weak)
+        for kind, x, shape, _ in parts
     ]
     # With the step as an input, no rank can fold the call away as a constant.
-    joined = routines.call(link.join_rows, [current().step, *own], *types)
+    joined = routines.call(link.join_rows, [current().step, *(part.tensor for part in parts)], *types)
     return [
-        x if part.kind == "rows" else reduce(part.kind, x, [0]) for part, x in zip(parts, joined, strict=True)
+        x if part.kind == "rows" else reduced(part.kind, x) for part, x in zip(parts, joined, strict=True)
     ]
 
 
-def _summed(link: Link, parts: Sequence[Part]) -> list[Tensor]:
+def _summed(link: Link, shards: int | None, parts: Sequence[Part]) -> list[Tensor]:
     """The terms travel packed in one buffer, and the results view the buffer of their sums."""
-    graph = current()
-    terms = [cast(part.tensor, _summed_as(part.tensor.dtype)) for part in parts]
-    flat = [graph.alias(layout.reshape(x, [x.size]), graph.step) for x in terms]
-    packed = graph.emit(p.Concat(0), flat, Type(terms[0].dtype, (sum(x.size for x in terms),)))
-    summed = graph.emit(p.Routine(link.add, fills=True), [packed], Type(packed.dtype, packed.shape))
-    results, start = [], 0
-    for x in terms:
-        results.append(layout.reshape(layout.narrow(summed, 0, start, x.size), bounds(x.shape)))
-        start += x.size
-    return results
+    graph, dtype, height = current(), _summed_as(parts[0].tensor.dtype), parts[0].tensor.shape[0]
+    sizes = [layout.fixed(layout.total(part.shape)) for part in parts]
+    flat = [
+        graph.alias(layout.reshape(cast(part.tensor, dtype), [height, size]), graph.step)
+        for part, size in zip(parts, sizes, strict=True)
+    ]
+    packed = graph.emit(p.Concat(1), flat, Type(dtype, (height, sum(sizes))))
+    add: Callable[..., list[Array]] = partial(link.add_branches, shards=shards) if shards else link.add
+    terms = packed if shards else layout.ravel(packed)
+    summed = graph.emit(p.Routine(add, fills=True), [terms], Type(dtype, (sum(sizes),)))
+    starts = itertools.accumulate(sizes, initial=0)
+    return [
+        layout.reshape(layout.narrow(summed, 0, start, size), part.shape)
+        for part, start, size in zip(parts, starts, sizes, strict=False)
+    ]

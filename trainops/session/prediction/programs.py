@@ -35,7 +35,7 @@ class Model(NamedTuple):
 
     @property
     def batch_size(self) -> int:
-        return self.spec.batch.size if self.spec.batch else _USUAL_BATCH
+        return self.spec.batch.rows_at_once if self.spec.batch else _USUAL_BATCH
 
 
 class RowByRow:
