@@ -99,6 +99,16 @@ def test_mistakes_of_infer(more, message):
     assert message in trainops(f"{INFER} {more}", 2).stderr
 
 
+def test_results_never_replace_the_training_data_that_other_data_stands_in_for():
+    Path("train.csv").write_text(TRAIN)
+    assert "would overwrite the spec's own data" in trainops(f"{INFER} --out train.csv", 2).stderr
+    assert Path("train.csv").read_text() == TRAIN
+
+
+def test_only_scoring_takes_a_checkpoint_for_a_spec():
+    assert "a.h5 is HDF5, not a spec" in trainops("run-n a.h5", 2).stderr
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_one_row_and_any_number_from_one_program(engine, monkeypatch):
     predict = predictor(engine=engine)
@@ -123,6 +133,7 @@ def test_every_form_of_rows():
     for row in (frame.iloc[1], typed.iloc[1], {name: x[1] for name, x in raw.items()}):
         assert predict(row) == {"score": SCORES[1]}
     assert predict(frame[:1])["score"].shape == (1,) and predict(frame[:0])["score"].shape == (0,)
+    assert predict([])["score"].shape == (0,)
     assert (
         predict({**ROWS[0], "factor": 0}) == predictor("score", feeds={"factor": 0})(ROWS[0]) == {"score": 13}
     )

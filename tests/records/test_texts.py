@@ -27,7 +27,7 @@ PLAIN = [
     'x,"y"\r\n5,z',
     "é☃😀",
 ]
-FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "\r=1", " =1", "-"]
+FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "\r=1", " =1", "-", "\uff1d1+1"]
 TEXTS = np.array(PLAIN + FORMULAS, TEXT)
 IN_CSV = PLAIN + [f"'{text}" for text in FORMULAS]
 SCORES = np.arange(len(TEXTS), dtype="f4") / 4

@@ -6,11 +6,13 @@ import re
 from trainops.base.dtypes import Array
 
 # A spreadsheet runs a cell that starts so as a formula, unless an apostrophe is first. A number is none.
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
+# Those set to Chinese or Japanese take the full-width signs too.
+_SIGNS = r"=+\-@\uff1d\uff0b\uff0d\uff20"
+_FORMULA = re.compile(rf"[\t\r\n]|\s*[{_SIGNS}]")
 _NUMBER = re.compile(r" *[-+]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?%? *")
 # Where decimals have commas, spreadsheets also split cells at semicolons.
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
-_NEEDS_CARE = re.compile(r'[",;\t\r\n=+\-@]')
+_NEEDS_CARE = re.compile(rf'[",;\t\r\n{_SIGNS}]')
 _LINE_BREAKS = str.maketrans({"\n": r"\n", "\r": r"\r"})
 
 QUOTED = re.compile(r'"[^"]*"')

@@ -24,6 +24,7 @@ def inputs_of(spec: Spec) -> list[tuple[str, Path | None]]:
         ("the spec", spec.path),
         *(("an included spec", path) for path in spec.included),
         *((f"the data of feed '{feed.name}'", path) for feed in feeds for path in feed.files),
+        *(("the spec's own data", path) for path in spec.set_aside if os.path.exists(path)),
     ]
 
 
@@ -34,7 +35,7 @@ def refuse_overwrites(spec: Spec, outputs: Mapping[str, Path | None], restore: S
     for flag, path in outputs.items():
         if path is None or path == STDOUT:
             continue
-        refuse_overwrite(flag, path, [*taken, *restored] if flag == "--out" else taken)
+        refuse_overwrite(flag, path, [*restored, *taken] if flag == "--out" else taken)
         if flag != "--save" and is_step_file(path):
             raise InputError(f"{flag} {path} has the name of a checkpoint in a checkpoint directory")
         if flag == "--out":

@@ -16,6 +16,7 @@ from trainops.errors import InputError
 from trainops.spec import hints, limits
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_HDF5_START = b"\x89HDF"
 _PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{t}" for t in ("str", "int", "float", "bool", "seq", "map"))}
 
 
@@ -76,6 +77,11 @@ Item: TypeAlias = Text | Items | Pairs | Values
 
 def read_file(path: Path) -> Item:
     require_file(path)
+    with path.open("rb") as file:
+        if file.read(len(_HDF5_START)) == _HDF5_START:
+            raise InputError(
+                f"{path} is HDF5, not a spec; give the spec's file, and a checkpoint to --restore"
+            )
     if path.stat().st_size > limits.MAX_BYTES:
         most = f"{limits.MAX_BYTES >> 20} MiB"
         raise InputError(f"{path}: a spec may be {most} at most; keep data in feed files")

@@ -77,10 +77,11 @@ def load_spec(
         raise root.place.error(str(error)) from None
 
     files = list(map(str, as_paths(data, "--data")))
+    moved = batching.from_files(matching_files(files), Place("--data")) if files else {}
     spec = Spec(
         path=path,
         variables=mark_counters(variables, [*ops.values(), *outputs.values()]),
-        feeds=batching.feeds | (batching.from_files(matching_files(files), Place("--data")) if files else {}),
+        feeds=batching.feeds | moved,
         batch=batching.batch,
         ops=ops,
         outputs=_fetched(fetch, outputs, scope) if fetch else outputs,
@@ -91,6 +92,7 @@ def load_spec(
         callees=functions,
         included=included,
         semantics=_semantics(top["semantics"]) if "semantics" in top else "exact",
+        set_aside=tuple(file for name in moved for file in batching.feeds[name].files),
     )
     spec = with_feeds(spec, feeds or {})
     if "validate" not in top:

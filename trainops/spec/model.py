@@ -198,6 +198,8 @@ class Spec:
     callees: Callees = field(default_factory=Callees)
     included: tuple[Path, ...] = ()
     semantics: str = "exact"
+    set_aside: tuple[Path, ...] = ()
+    """The batch's own files, where `--data` names others."""
 
     def __getitem__(self, expression: str) -> "Handle":
         try:

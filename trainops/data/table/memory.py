@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from trainops.data.table.texts import UNSEEN, TextRules
 from trainops.errors import InputError
 
 _MOST_LAYOUTS = 256
+_MOST_TEXTS = 4096
 _NOT_DROPPED = "a value is missing, and leaving the row out (`missing: drop`) would leave it with no result"
 
 
@@ -69,13 +70,17 @@ class Encoder:
     def __init__(self, encoding: Encoding) -> None:
         self.encoding, self.numbers = encoding, NumberRules(encoding)
         self._texts, self._marks = TextRules(encoding), Marks(encoding.missing_marks)
+        self._usual_code = lru_cache(_MOST_TEXTS)(
+            lambda index, text: self._code(index, self._text(index, text))
+        )
 
     def row(self, cells: Sequence[object]) -> Array | SparseMatrix:
         encoding = self.encoding
         if encoding.kind == "numbers":
             values = self.numbers(np.array([[self._number(index, x) for index, x in enumerate(cells)]]))
         elif encoding.split is None:
-            values = np.array([[self._code(i, self._text(i, cell)) for i, cell in enumerate(cells)]], INT64)
+            codes = [self._usual_code(i, x if type(x) is str else text_of(x)) for i, x in enumerate(cells)]
+            values = np.array([codes], INT64)
         else:
             pieces = ((i, x) for i, cell in enumerate(cells) for x in self._texts.split(self._text(i, cell)))
             counts = Counter(sorted(self._code(index, piece) for index, piece in pieces))
@@ -85,9 +90,10 @@ class Encoder:
 
     def _number(self, index: int, cell: object) -> float:
         try:
-            value = float(
-                cell if isinstance(cell, int | float) else numeral_in(text_of(cell), self._marks) or "nan"
-            )
+            if type(cell) is float or isinstance(cell, int | float):
+                value = float(cell)
+            else:
+                value = float((cell is not None and numeral_in(text_of(cell), self._marks)) or "nan")
         except (NotANumber, OverflowError) as error:
             raise self._error(index, str(error)) from None
         if value == value and value not in self._marks.numbers:

@@ -120,6 +120,8 @@ class Inputs:
             return call
         if hasattr(call, "to_dict") and getattr(call, "ndim", 1) == 1:  # A row of a DataFrame.
             return call.to_dict()
+        if isinstance(call, list | tuple) and not call and self._schema:
+            return {x.label: [] for encoding in self._schema.values() for x in encoding.columns}
         if isinstance(call, Sequence) and call and all(isinstance(row, Mapping) for row in call):
             return _columns_of(call)
         if len(self._by_row) == 1 and not isinstance(call, str | bytes | None):
@@ -130,6 +132,8 @@ class Inputs:
 
     def _find_layout(self, keys: tuple[Any, ...]) -> _Layout:
         """A name that could be a column or a feed is the column."""
+        if self._by_row and not keys:
+            raise InputError(f"the call names no column or feed, and these are needed: {self._by_row}")
         names = {str(key): key for key in keys}
         known_columns = {name for encoding in self._schema.values() for name in encoding.header or ()}
         from_columns, named = {}, []
