@@ -12,6 +12,7 @@ from trainops.checkpoint import Checkpoint, TensorType
 from trainops.compiler.executable import Executable
 from trainops.compiler.graph.control import assign
 from trainops.compiler.graph.dataflow import Graph
+from trainops.compiler.graph.primitives import Product
 from trainops.compiler.graph.sites import Scope
 from trainops.compiler.graph.state import State
 from trainops.errors import log
@@ -19,11 +20,20 @@ from trainops.session.nans import all_finite, became_non_finite
 from trainops.tracing import restoring
 
 _LISTED = 8
+# So many results of nodes take NumPy about as long as compiling them would.
+_WORTH_COMPILING = 5_000_000
 
 
 def state_bytes(states: Iterable[State]) -> int:
     """State with a `length` is left out: memory that it never fills is never committed."""
     return sum(math.prod(state.shape) * state.dtype.itemsize for state in states if not state.length)
+
+
+def _engine_to_start(graph: Graph) -> str:
+    """Every run starts from the same bits. The CPU engines agree, but for NumPy's products."""
+    has_products = any(isinstance(node.primitive, Product) for node in graph.nodes)
+    work = sum(x.size for node in graph.nodes for x in node.outputs if x.value is None)
+    return "native" if has_products or work > _WORTH_COMPILING else "numpy"
 
 
 class Store:
@@ -116,13 +126,12 @@ class Store:
                 self._first_value(self.states[initial.key], again=True) if again else self.arrays[initial.key]
             )
         elif callable(initial):
-            # NumPy draws on every engine, so that they all start from the same bits.
             with Graph(seed=self._seed).building() as graph, graph.within(Scope(state.name)):
                 value = initial()
                 assign(graph.declare(state), value)
             if value.value is None:
                 executable = Executable([graph.effects])
-                executable.bind({state.key: array}, "numpy")
+                executable.bind({state.key: array}, _engine_to_start(graph), threads=1)
                 executable.run(executable.ticks(1))
             else:
                 array[...] = value.value

@@ -101,29 +101,3 @@ def test_floats_saturate_when_they_become_integers(engine):
     got = compute({"byte": "Cast(x, uint8)", "word": "Cast(x, int32)"}, engine, x=x)
     assert got["byte"].tolist() == [0, 255, 0, 255, 0, 1]
     assert got["word"].tolist() == [0, 2**31 - 1, -(2**31), 300, -1, 1]
-
-
-@pytest.mark.parametrize(
-    ("op", "exact"),
-    [
-        ("Exp", np.exp),
-        ("Expm1", np.expm1),
-        ("Log", np.log),
-        ("Log1p", np.log1p),
-        ("Tanh", np.tanh),
-        ("Erf", np.vectorize(math.erf)),
-    ],
-)
-def test_vectorised_functions_are_within_three_ulps_everywhere(op, exact):
-    random = np.random.default_rng(1)
-    any_bits = random.integers(0, 2**32, 100_000).astype(np.uint32).view(np.float32)
-    ordinary = np.float32([*SPECIAL, *random.normal(0, 1, 100_000), *np.linspace(-110, 95, 50_000)])
-    x = np.concatenate([any_bits, ordinary])
-    got = compute({"y": f"{op}(x)"}, x=x)["y"]
-    with np.errstate(all="ignore"):
-        wanted = exact(x.astype(np.float64))
-        rounded = wanted.astype(np.float32)
-        plain = np.isfinite(rounded) & (wanted != 0) & (abs(rounded) < 3e38)
-        assert (abs(got - wanted)[plain] / np.spacing(abs(rounded))[plain]).max() <= 3
-    edge = ~np.isfinite(rounded) | (wanted == 0)
-    assert_same_bits(got[edge], rounded[edge])

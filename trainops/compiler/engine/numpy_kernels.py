@@ -1,6 +1,7 @@
 """Every instruction in NumPy. Loops go block by block, so no temporary is as large as a variable."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -10,7 +11,7 @@ from trainops.base.dtypes import Array
 from trainops.compiler.engine.host import HostMemory, Memory
 from trainops.compiler.engine.program import report
 from trainops.compiler.plan.instructions import Access, Call, Instruction, Loop, Product, Reduction, Report
-from trainops.compiler.scalar import reference
+from trainops.compiler.scalar import reducing, reference
 
 _BLOCK = 1 << 14
 
@@ -115,35 +116,42 @@ def _waves(rows: Array) -> Iterator[Array]:
 
 
 def _reduce(work: Reduction, memory: HostMemory) -> None:
-    kind, axes, positional = work.kind, tuple(work.reduced), work.kind.startswith("arg")
+    axes, positional = tuple(work.reduced), work.kind.startswith("arg")
     cuts = _cuts(memory.sizes(work.shape), work.reduced if positional else range(0))
-    dtype = work.formula.terms[work.formula.results[0]].dtype
     for kept in itertools.product(*([range(1)] if axis in axes else cut for axis, cut in enumerate(cuts))):
-        start = 0 if positional else reference.identity(kind, dtype)
-        total = np.array(start, reference.accumulator_dtype(kind, dtype))
-        for block in itertools.product(
-            *(cut if axis in axes else [kept[axis]] for axis, cut in enumerate(cuts))
-        ):
-            (values,) = reference.evaluate(work.formula, [_read(load, block, memory) for load in work.loads])
-            total = _fold(work, total, np.broadcast_to(values, [len(piece) for piece in block]))
+        blocks = itertools.product(*(cut if axis in axes else [kept[axis]] for axis, cut in enumerate(cuts)))
+        values = (_terms(work, block, memory) for block in blocks)
+        if positional:
+            total = next((reducing.reduce(work.kind, each, axes) for each in values), np.array(0))
+        else:
+            total = _total(work, [len(piece) for piece in kept], values)
         _window(work.store, kept, memory)[...] = reference.convert(total, work.store.dtype)
 
 
-def _fold(work: Reduction, total: Array, block: Array) -> Array:
-    """Take a block into the total, in an order that its layout and its cut, set by fusion, cannot change."""
-    kind, axes = work.kind, tuple(work.reduced)
-    if kind.startswith("arg"):
-        return reference.reduce(kind, block, axes)
-    block = np.asarray(reference.convert(block, total.dtype), order="C")
-    first, stop = work.reduced.start, work.reduced.stop
-    if stop == block.ndim or not axes:
-        return reference.operate(kind, total.dtype, [total, reference.reduce(kind, block, axes)])
-    outer, inner = block.shape[:first], block.shape[stop:]
-    start = np.broadcast_to(total, (*outer, *[1] * len(axes), *inner))
-    rows = np.concatenate([x.reshape(*outer, -1, *inner) for x in (start, block)], first)
-    ufunc = reference.OPERATIONS[kind]
-    assert isinstance(ufunc, np.ufunc)
-    return np.asarray(ufunc.accumulate(rows, first, total.dtype).take(-1, first).reshape(start.shape))
+def _terms(work: Reduction, block: Block, memory: HostMemory) -> Array:
+    (values,) = reference.evaluate(work.formula, [_read(load, block, memory) for load in work.loads])
+    return np.broadcast_to(values, [len(piece) for piece in block])
+
+
+def _total(work: Reduction, shape: Sequence[int], blocks: Iterator[Array]) -> Array:
+    """In an order that the blocks' layout and cut, set by fusion, cannot change."""
+    dtype, first, stop = (
+        work.formula.terms[work.formula.results[0]].dtype,
+        work.reduced.start,
+        work.reduced.stop,
+    )
+    outer, inner = math.prod(shape[:first]), math.prod(shape[stop:])
+    by_rows = first < stop == len(shape)
+    totals = (
+        reducing.RowTotals(
+            work.kind, dtype, outer, is_tail_whole=stop > 1 and isinstance(work.shape[-1], int)
+        )
+        if by_rows
+        else reducing.ColumnTotals(work.kind, dtype, outer, inner)
+    )
+    for block in blocks:
+        totals.add(block.reshape(outer, -1, block.shape[-1] if by_rows else inner))
+    return totals.result().reshape(shape)
 
 
 def run_call(call: Call, memory: Memory) -> None:

@@ -1,4 +1,4 @@
-"""Computing, while a graph is built, the nodes whose inputs are all constant."""
+"""Computing, while a graph is built, the nodes whose inputs are all constant, to the bits of a step."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 from trainops.base.dtypes import Array
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.nodes import Node, bounds
-from trainops.compiler.scalar import reference
+from trainops.compiler.scalar import reducing, reference
 
 # Larger constants would cost memory for good, and steps can often fuse them away.
 _MAX_FOLDED = 4096
@@ -38,7 +38,7 @@ def _evaluate(node: Node, values: Sequence[Array]) -> Sequence[Array]:
         case p.Map(op):
             return [reference.operate(op, output.dtype, values)]
         case p.Reduce(kind, axes):
-            return [reference.reduce(kind, values[0], axes)]
+            return [reducing.reduce(kind, values[0], axes)]
         case p.View(origin, moves) if output.size:
             base = values[0]
             strides = [step and base.strides[axis] * step for axis, step in moves]

@@ -1,7 +1,11 @@
 """Random tensors as pure functions of the seed, the step, the scope's key and the element's place."""
 
+import copy
 import math
+from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 import xxhash
 
 from trainops.base.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType, exact_integers
@@ -17,11 +21,19 @@ _TRUNCATION_TRIES = 8  # All eight fall outside two standard deviations once in 
 _EVEN_REMAINDERS = 1 << 53
 
 
-def _mix64(x: Tensor) -> Tensor:
-    """The SplitMix64 finaliser."""
-    x = (x ^ (x >> 30)) * scalar(0xBF58476D1CE4E5B9, UINT64)
-    x = (x ^ (x >> 27)) * scalar(0x94D049BB133111EB, UINT64)
-    return x ^ (x >> 31)
+def _mix64(key: Tensor, added: Tensor | int) -> Tensor:
+    """The SplitMix64 finaliser of a sum. An initialiser's constant keys are mixed without a node a step."""
+
+    def mixed(x: Any, number: Callable[[int], Any]) -> Any:
+        x = x + (number(added) if isinstance(added, int) else added.cast(UINT64))
+        x = (x ^ (x >> 30)) * number(0xBF58476D1CE4E5B9)
+        x = (x ^ (x >> 27)) * number(0x94D049BB133111EB)
+        return x ^ (x >> 31)
+
+    if key.value is not None and isinstance(added, int):
+        return scalar(mixed(key.value, np.uint64), UINT64)
+    result: Tensor = mixed(key, lambda number: scalar(number, UINT64))
+    return result
 
 
 def _mix32(x: Tensor) -> Tensor:
@@ -41,16 +53,21 @@ class Stream:
         graph.draws[key] += 1
         self._key = scalar(xxhash.xxh3_64_intdigest(name.encode()), UINT64)
         if not fixed:
-            self._key = _mix64(self._key + graph.step.cast(UINT64))
+            self._key = _mix64(self._key, graph.step)
             for number in graph.scope.passes:
-                self._key = _mix64(self._key + number.cast(UINT64))
+                self._key = _mix64(self._key, number)
+
+    def _advance(self) -> None:
+        self._key = _mix64(self._key, 0x9E3779B97F4A7C15)
 
     def _bits(self, shape: Shape) -> Tensor:
-        self._key = _mix64(self._key + scalar(0x9E3779B97F4A7C15, UINT64))
+        self._advance()
         place = layout.iota(*shape)
         if place.size > 1 << 32:
             raise InputError("a random tensor can have at most 2**32 elements")
-        return _mix32(_mix32(place.cast(UINT32) + self._key.cast(UINT32)) ^ (self._key >> 32).cast(UINT32))
+        # A constant scalar would be compiled in. With an axis it is loaded, and initialisers share a kernel.
+        key = layout.reshape(self._key, [1]) if shape and self._key.value is not None else self._key
+        return _mix32(_mix32(place.cast(UINT32) + key.cast(UINT32)) ^ (key >> 32).cast(UINT32))
 
     def integers(self, shape: Shape, bits: int) -> Tensor:
         """Uniform in 0..2**bits-1, for 1 to 31 or 33 to 63 bits."""
@@ -83,9 +100,13 @@ class Stream:
 
     def truncated_normal(self, shape: Shape, dtype: DType) -> Tensor:
         """Normal, drawn again wherever it lies more than two standard deviations out."""
-        value: Tensor | float = 0
+        starts = []
         for _ in range(_TRUNCATION_TRIES):
-            draw = self.normal(shape, dtype)
-            value = where(abs(draw) < 2, draw, value)
-        assert isinstance(value, Tensor)
-        return value
+            starts.append(copy.copy(self))
+            for _ in range(4 if dtype == FLOAT64 else 2):
+                self._advance()
+        # The last try that falls inside counts, so constants seldom need the earlier ones.
+        value = starts.pop().normal(shape, dtype)
+        while starts and (value.value is None or (abs(value.value) >= 2).any()):
+            value = where(abs(value) < 2, value, starts.pop().normal(shape, dtype))
+        return where(abs(value) < 2, value, 0)

@@ -1,12 +1,19 @@
-"""What each scalar operation and each reduction means, in NumPy. Other engines are held to this."""
+"""What each scalar operation means, in NumPy, to the last bit on real numbers.
 
+Constants are folded with this, and other engines are held to it.
+"""
+
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from trainops.base.dtypes import FLOAT32, FLOAT64, Array, DType, is_float, is_half, is_integer
-from trainops.compiler.scalar.formula import Formula
+from trainops.base.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_float, is_half, is_integer
+from trainops.compiler.scalar import functions
+from trainops.compiler.scalar.formula import Formula, Term
 
 
 def _divide(x: Array, y: Array) -> Array:
@@ -16,10 +23,30 @@ def _divide(x: Array, y: Array) -> Array:
 
 def _power(x: Array, y: Array) -> Array:
     power: Array = np.power(x, np.maximum(y, 0) if is_integer(x.dtype) else y)
-    if x.dtype.kind == "f" and (is_root := y == 0.5).any():
-        # NumPy may take a square root instead, which differs at -inf and -0.
-        return np.where(is_root, np.where(x == -np.inf, np.inf, np.abs(power)), power)
     return power
+
+
+def _extreme(ufunc: np.ufunc) -> Callable[[Array, Array], Array]:
+    """Of 0 and -0 it takes the second, where NumPy's choice depends on the CPU."""
+
+    def choose(x: Array, y: Array) -> Array:
+        chosen: Array = ufunc(x, y)
+        return np.where(x == y, y, chosen) if x.dtype.kind == "f" else chosen
+
+    return choose
+
+
+def _fused(x: Array, y: Array, z: Array) -> Array:
+    """x * y + z in float32, rounded once, unless the result is both subnormal and inexact in float64."""
+    product = np.multiply(x, y, dtype=FLOAT64)
+    total = product + z
+    # Rounding twice goes wrong only when the first lands halfway between two float32.
+    if (is_tie := total.view(INT64) & (1 << 29) - 1 == 1 << 28).any():
+        part = total - product
+        lost = (product - (total - part)) + (z - part)
+        total = np.where(is_tie & (lost != 0), np.nextafter(total, np.copysign(np.inf, lost)), total)
+    rounded: Array = total.astype(FLOAT32)
+    return rounded
 
 
 def _flush(x: Array) -> Array:
@@ -31,20 +58,6 @@ OPERATIONS: dict[str, Callable[..., Array]] = {
     "abs": np.abs,
     "sqrt": np.sqrt,
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    "exp": np.exp,
-    "expm1": np.expm1,
-    "log": np.log,
-    "log1p": np.log1p,
-    "tanh": np.tanh,
-    "sin": np.sin,
-    "cos": np.cos,
-    "tan": np.tan,
-    "asin": np.arcsin,
-    "acos": np.arccos,
-    "atan": np.arctan,
-    "sinh": np.sinh,
-    "cosh": np.cosh,
-    "erf": np.vectorize(math.erf, otypes=[float]),
     "floor": np.floor,
     "ceil": np.ceil,
     "rint": np.rint,
@@ -56,9 +69,8 @@ OPERATIONS: dict[str, Callable[..., Array]] = {
     "div": _divide,
     "rem": np.fmod,
     "pow": _power,
-    "atan2": np.arctan2,
-    "max": np.maximum,
-    "min": np.minimum,
+    "max": _extreme(np.maximum),
+    "min": _extreme(np.minimum),
     "eq": np.equal,
     "ne": np.not_equal,
     "lt": np.less,
@@ -68,6 +80,15 @@ OPERATIONS: dict[str, Callable[..., Array]] = {
     "xor": np.bitwise_xor,
     "shr": np.right_shift,
     "where": np.where,
+}
+"""All but casts and the transcendental `functions`."""
+
+_ON_COMPLEX = {"asin": "arcsin", "acos": "arccos", "atan": "arctan"}
+_INSIDE_FUNCTIONS: dict[str, Callable[..., Array]] = {
+    **OPERATIONS,
+    "fma": _fused,
+    "shl": np.left_shift,
+    "div": np.divide,
 }
 
 
@@ -91,7 +112,53 @@ def operate(op: str, dtype: DType, args: Sequence[Array]) -> Array:
     if op == "cast":
         return convert(args[0], dtype)
     wide = [arg.astype(FLOAT32) if is_half(arg.dtype) else arg for arg in args]
-    return np.asarray(OPERATIONS[op](*wide)).astype(dtype, copy=False)
+    if functions.is_defined(op, dtype):
+        result = _function(op, wide)
+    else:
+        result = (OPERATIONS.get(op) or getattr(np, _ON_COMPLEX.get(op, op)))(*wide)
+    return np.asarray(result).astype(dtype, copy=False)
+
+
+def _function(op: str, args: Sequence[Array]) -> Array:
+    with np.errstate(all="ignore"):
+        result, *flags = _calls(op, args[0].dtype, False)(args)
+        if flags and flags[0].any():
+            result = np.array(result)
+            (result[flags[0]],) = _calls(op, args[0].dtype, True)([args[0][flags[0]]])
+    return result
+
+
+@functools.cache
+def _calls(op: str, dtype: DType, rare: bool) -> Callable[[Sequence[Array]], list[Array]]:
+    """A function's long formula as bare NumPy calls. Each value is freed after its last reader."""
+    definition = functions.definition(op, dtype)
+    terms, results = definition.rare if rare and definition.rare else definition.usual
+    last_reader = {arg: index for index, term in enumerate(terms) for arg in term.args if arg not in results}
+    start: list[Any] = [term.constant if term.op == "const" else None for term in terms]
+    inputs = [index for index, term in enumerate(terms) if term.op == "input"]
+    steps = [
+        (index, _call(term), term.args, [arg for arg in term.args if last_reader.get(arg) == index])
+        for index, term in enumerate(terms)
+        if term.args
+    ]
+
+    def run(args: Sequence[Array]) -> list[Array]:
+        values = start.copy()
+        for index, given in zip(inputs, args, strict=True):
+            values[index] = given
+        for index, call, read, finished in steps:
+            values[index] = call(*[values[arg] for arg in read])
+            for arg in finished:
+                values[arg] = None
+        return [values[index] for index in results]
+
+    return run
+
+
+def _call(term: Term) -> Callable[..., Array]:
+    if term.op in ("cast", "bitcast"):
+        return operator.methodcaller("astype" if term.op == "cast" else "view", term.dtype)
+    return _INSIDE_FUNCTIONS[term.op]
 
 
 def evaluate(formula: Formula, inputs: Sequence[Array]) -> list[Array]:
@@ -122,20 +189,3 @@ def identity(kind: str, dtype: DType) -> float:
     if dtype.kind == "b":
         return kind.endswith("min")
     return -math.inf if kind.endswith("max") else math.inf
-
-
-def reduce(kind: str, x: Array, axes: tuple[int, ...]) -> Array:
-    """Reduce `axes` to length 1, in the accumulator's dtype. `argmax` counts through all of them."""
-    dtype = accumulator_dtype(kind, x.dtype)
-    if is_half(x.dtype):
-        x = x.astype(FLOAT32)
-    if kind.startswith("arg"):
-        kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
-        length = math.prod(x.shape[axis] for axis in axes)
-        if not length:
-            return np.zeros(kept, np.int64)
-        flat = np.moveaxis(x, axes, range(-len(axes), 0)).reshape(*kept, length)
-        return np.asarray(flat.argmax(-1) if kind == "argmax" else flat.argmin(-1), np.int64)
-    ufunc = OPERATIONS[kind]
-    assert isinstance(ufunc, np.ufunc)
-    return np.asarray(ufunc.reduce(x, axes, dtype, keepdims=True, initial=identity(kind, dtype)))

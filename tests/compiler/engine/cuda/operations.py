@@ -7,12 +7,10 @@ from trainops.base.dtypes import BOOL, is_float
 from trainops.compiler.graph.sites import Site
 from trainops.compiler.plan.instructions import Access, Buffer, Instruction, Loop, Plan
 from trainops.compiler.scalar.formula import trace
+from trainops.compiler.scalar.functions import NAMES
 from trainops.compiler.scalar.reference import OPERATIONS
 
 REAL_TYPES = [name for name in dtypes.NAMES if not name.startswith("complex")]
-# IEEE 754 does not fix the last bits of these.
-APPROXIMATE = {"exp", "expm1", "log", "log1p", "pow", "erf", "sinh", "cosh", "tanh"}
-APPROXIMATE |= {"sin", "cos", "tan", "asin", "acos", "atan", "atan2"}
 
 _BITWISE = {"not", "and", "or", "xor"}
 _ORDER = {"eq", "ne", "lt", "le", "max", "min", "where"}
@@ -36,7 +34,7 @@ def _awkward(dtype):
 def every_operation(name):
     """The plan, and its arrays. Each result is in the array named after its operation or target dtype."""
     dtype = dtypes.named(name)
-    ops = OPERATIONS.keys() - _BITWISE - {"shr"} if is_float(dtype) else _ON_INTEGERS
+    ops = (OPERATIONS.keys() | NAMES) - _BITWISE - {"shr"} if is_float(dtype) else _ON_INTEGERS
     ops = sorted(_BITWISE | _ORDER if dtype == BOOL else ops)
     targets = [target for target in REAL_TYPES if target != name]
 

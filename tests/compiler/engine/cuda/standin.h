@@ -9,9 +9,8 @@
 extern "C" {
 #define UNARY(name) float name##f(float); double name(double);
 #define BINARY(name) float name##f(float, float); double name(double, double);
-UNARY(sqrt) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(tanh) UNARY(sin) UNARY(cos) UNARY(tan)
-UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(erf) UNARY(floor) UNARY(ceil) UNARY(rint)
-UNARY(fabs) BINARY(fmod) BINARY(pow) BINARY(atan2)
+UNARY(sqrt) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(fabs) BINARY(fmod)
+float fmaf(float, float, float);
 }
 
 #define __device__ static
@@ -21,6 +20,7 @@ UNARY(fabs) BINARY(fmod) BINARY(pow) BINARY(atan2)
 #define __shared__ static
 #define __uint_as_float(x) __builtin_bit_cast(float, (unsigned)(x))
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, x)
+#define __double_as_longlong(x) __builtin_bit_cast(long long, x)
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
 
 static struct { unsigned x; } blockIdx, threadIdx;

@@ -1,7 +1,7 @@
 """A stand-in for the part of CuPy that the engine uses, which runs the generated CUDA C through g++.
 
-It keeps the rules that the real thing enforces. It cannot show true concurrency, the GPU's maths
-library, or cuBLAS's own order of summation.
+It keeps the rules that the real thing enforces. It cannot show true concurrency, or
+cuBLAS's own order of summation.
 """
 
 import ctypes

@@ -49,7 +49,8 @@ def module_source(codes: Iterable[str]) -> tuple[str, dict[str, str]]:
     """One source file with each distinct kernel, and their names in it."""
     names = {code: f"kernel{i}" for i, code in enumerate(dict.fromkeys(codes))}
     head = f'extern "C" __global__ void __launch_bounds__({THREADS})'
-    return "\n".join([_prelude(), *(f"{head} {name}{code}" for code, name in names.items())]), names
+    kernels = "\n".join(f"{head} {name}{code}" for code, name in names.items())
+    return "\n".join([_prelude(), *scalars.functions_called(kernels), kernels]), names
 
 
 @functools.cache
@@ -164,13 +165,8 @@ class Computation:
 
     def _print(self, index: int) -> None:
         term = self._formula.terms[index]
-        kind, args = scalars.register_type(term.dtype), [f"t{arg}" for arg in term.args]
         if term.op == "input":
             value = self._kernel.read(self._loads[term.position])
-        elif term.op == "const":
-            value = scalars.constant(term.constant, term.dtype)
-        elif term.op == "cast":
-            value = scalars.cast(args[0], self._formula.terms[term.args[0]].dtype, term.dtype)
         else:
-            value = scalars.operate(term.op, term.dtype, args)
-        self._kernel.add(f"const {kind} t{index} = {value};")
+            value = scalars.expression(self._formula, index)
+        self._kernel.add(f"const {scalars.register_type(term.dtype)} t{index} = {value};")

@@ -1,10 +1,13 @@
 """Scalar operations printed as C expressions. `prelude.cuh` has the functions that they call."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from trainops.base.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, is_float, is_half
+from trainops.compiler.scalar import functions
+from trainops.compiler.scalar.formula import Formula
 
 _ANY_TYPE = {
     "eq": "{0} == {1}",
@@ -15,9 +18,8 @@ _ANY_TYPE = {
     "min": "smaller({0}, {1})",
     "where": "{0} ? {1} : {2}",
 }
-_LIBRARY = "sqrt exp expm1 log log1p tanh sin cos tan asin acos atan sinh cosh erf floor ceil rint"
 _FLOATS = {
-    **{name: name + "{f}({0})" for name in _LIBRARY.split()},
+    **{name: name + "{f}({0})" for name in ("sqrt", "floor", "ceil", "rint")},
     "neg": "-{0}",
     "abs": "fabs{f}({0})",
     "rsqrt": "1 / sqrt{f}({0})",
@@ -27,8 +29,7 @@ _FLOATS = {
     "mul": "{0} * {1}",
     "div": "{0} / {1}",
     "rem": "fmod{f}({0}, {1})",
-    "pow": "pow{f}({0}, {1})",
-    "atan2": "atan2{f}({0}, {1})",
+    "fma": "fma{f}({0}, {1}, {2})",
 }
 # Arithmetic is unsigned because only that may wrap around in C.
 _INTEGERS = {
@@ -46,6 +47,14 @@ _INTEGERS = {
     "or": "{0} | {1}",
     "xor": "{0} ^ {1}",
     "shr": "shifted({0}, {1})",
+    "shl": "(uint64){0} << {1}",
+}
+_BITCASTS = {
+    "float32": "__uint_as_float",
+    "float64": "__longlong_as_double",
+    "int32": "__float_as_uint",
+    "int64": "__double_as_longlong",
+    "uint64": "__double_as_longlong",
 }
 
 
@@ -103,6 +112,10 @@ def operate(op: str, dtype: DType, args: Sequence[str]) -> str:
         return _ANY_TYPE[op].format(*args)
     if op == "not" and dtype == BOOL:
         return f"!{args[0]}"
+    if op == "bitcast":
+        return _rounded(f"{_BITCASTS[dtype.name]}({args[0]})", dtype)
+    if functions.is_defined(op, dtype):
+        return _rounded(f"{op}_of_{register_type(dtype)}({', '.join(args)})", dtype)
     if op not in (_FLOATS if is_float(dtype) else _INTEGERS):
         raise Unsupported(f"'{op}' on {dtype.name}")
     if not is_float(dtype):
@@ -110,3 +123,39 @@ def operate(op: str, dtype: DType, args: Sequence[str]) -> str:
     wide = FLOAT64 if dtype == FLOAT64 else FLOAT32
     tiny = constant(float(np.finfo(wide).tiny), wide)
     return _rounded(_FLOATS[op].format(*args, f="f" * (wide == FLOAT32), tiny=tiny), dtype)
+
+
+def expression(formula: Formula, index: int) -> str:
+    """A term other than an input, of the earlier ones `t0`, `t1`..."""
+    term = formula.terms[index]
+    args = [f"t{arg}" for arg in term.args]
+    if term.op == "const":
+        return constant(term.constant, term.dtype)
+    if term.op == "cast":
+        return cast(args[0], formula.terms[term.args[0]].dtype, term.dtype)
+    return operate(term.op, term.dtype, args)
+
+
+def functions_called(code: str) -> list[str]:
+    """The source of each transcendental function that `code` calls."""
+    sources = []
+    for op, kind in sorted(set(re.findall(r"(\w+)_of_(float|double)\(", code))):
+        usual, rare = functions.definition(op, FLOAT64 if kind == "double" else FLOAT32)
+        name, result = f"{op}_of_{kind}", f"t{usual.results[0]}"
+        if rare:
+            sources.append(_function(f"rare_{name}", kind, rare, f"t{rare.results[0]}"))
+            result = f"t{usual.results[1]} ? rare_{name}(t0) : {result}"
+        sources.append(_function(name, kind, usual, result))
+    return sources
+
+
+def _function(name: str, kind: str, formula: Formula, result: str) -> str:
+    parameters = [f"{kind} t{i}" for i, term in enumerate(formula.terms) if term.op == "input"]
+    lines = [
+        f"const {register_type(term.dtype)} t{i} = {expression(formula, i)};"
+        for i, term in enumerate(formula.terms)
+        if term.op != "input"
+    ]
+    return "\n".join(
+        [f"__device__ {kind} {name}({', '.join(parameters)}) {{", *lines, f"return {result};", "}"]
+    )

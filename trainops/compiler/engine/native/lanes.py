@@ -1,5 +1,6 @@
 """Scalar operations printed as vector instructions. A scalar is a vector of one lane."""
 
+import functools
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,17 +20,13 @@ from trainops.base.dtypes import (
     is_half,
 )
 from trainops.compiler.engine.native.assembly import Cell, Function, Word
+from trainops.compiler.scalar.formula import Formula
+from trainops.compiler.scalar.functions import definition
 
 _FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
 _INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "and": "and", "or": "or", "xor": "xor", "shl": "shl"}
-_INTRINSIC = {
-    "abs": "fabs",
-    "sqrt": "sqrt",
-    "floor": "floor",
-    "ceil": "ceil",
-    "rint": "rint",
-    "fma": "fmuladd",
-}
+# `llvm.fma` rounds once on every CPU: one without the instruction calls the C library's exact `fma`.
+_INTRINSIC = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "rint": "rint", "fma": "fma"}
 _FLOAT_RELATIONS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
 
 
@@ -173,11 +170,26 @@ class Printer:
             return self._rounded(self._new(f"{_FLOAT[op]} {x}, {y.name}", x.dtype, x.width))
         if op in _INTRINSIC:
             return self._rounded(self._intrinsic(_INTRINSIC[op], args))
-        element = register_type(x.dtype)
-        name = op if element == "double" else f"{op}f"
-        by_lane = zip(*(self.unpack(str(arg), x.width) for arg in args), strict=True)
-        results = [self.function.call(element, name, *((element, a) for a in lane)) for lane in by_lane]
-        return self._rounded(x._replace(name=self.pack(results, element)))
+        wide = [arg._replace(dtype=FLOAT32) if is_half(arg.dtype) else arg for arg in args]
+        return self._rounded(self.call(op, wide)._replace(dtype=x.dtype))
+
+    def call(self, op: str, args: Sequence[Lanes], *, rare: bool = False) -> Lanes:
+        """A transcendental function. It is compiled once, however many kernels use it."""
+        x = args[0]
+        name, texts = _subroutine(op, x.dtype, x.width, len(args), rare)
+        self.function.declarations |= texts
+        return self._new(f"call fastcc {x.kind} @{name}({', '.join(map(str, args))})", x.dtype, x.width)
+
+    def evaluate(self, formula: Formula, inputs: Sequence[Lanes]) -> list[Lanes]:
+        values: list[Lanes] = []
+        for term in formula.terms:
+            if term.op == "input":
+                values.append(inputs[term.position])
+            elif term.op == "const":
+                values.append(constant(term.constant, term.dtype, inputs[0].width))
+            else:
+                values.append(self.operate(term.op, term.dtype, [values[arg] for arg in term.args]))
+        return [values[index] for index in formula.results]
 
     def _on_integers(self, op: str, args: Sequence[Lanes]) -> Lanes:
         x, y, signed = args[0], args[-1], args[0].dtype.kind == "i"
@@ -245,3 +257,32 @@ class Printer:
             grows = x.dtype == BOOL or dtype.itemsize > x.dtype.itemsize
             how = ("sext" if x.dtype.kind == "i" else "zext") if grows else "trunc"
         return self._new(f"{how} {x} to {result.kind}", dtype, x.width)
+
+
+class _Subroutine(Function):
+    def finish(self, name: str, parameters: Sequence[Lanes], result: Lanes) -> frozenset[str]:
+        """Its text, and all else that a module which calls it must hold."""
+        header = (
+            f"define internal fastcc {result.kind} @{name}({', '.join(map(str, parameters))}) nounwind {{"
+        )
+        text = "\n".join([header, *self._locals, *self._lines, f"ret {result}", "}"])
+        return frozenset({text, *self.declarations})
+
+
+@functools.cache
+def _subroutine(op: str, dtype: DType, width: int, arity: int, rare: bool) -> tuple[str, frozenset[str]]:
+    f, formulas = _Subroutine(), definition(op, dtype)
+    printer, args = Printer(f), [Lanes(f"%x{i}", dtype, width) for i in range(arity)]
+    result, *flags = printer.evaluate(formulas.rare if rare and formulas.rare else formulas.usual, args)
+    for flag in flags:
+        cell, mask = Cell(f, result.kind, result.name), f.value(f"bitcast {flag} to i{width}")
+        # The rare formula is long, so it is compiled for one lane only.
+        with f.when(f.value(f"icmp ne i{width} {mask}, 0")), f.loop(0, width) as lane:
+            element = register_type(dtype)
+            with f.when(f.value(f"extractelement {flag}, i64 {lane}")):
+                one = printer.pack([f.value(f"extractelement {args[0]}, i64 {lane}")], element)
+                (found,) = printer.unpack(str(printer.call(op, [Lanes(one, dtype, 1)], rare=True)), 1)
+                cell.set(f.value(f"insertelement {result.kind} {cell.get()}, {element} {found}, i64 {lane}"))
+        result = result._replace(name=cell.get())
+    name = f"{'rare_' * rare}{op}_{result.suffix}"
+    return name, f.finish(name, args, result)

@@ -8,10 +8,9 @@ from trainops.compiler.engine.native.jit import target
 from trainops.compiler.engine.native.lanes import Lanes, constant
 from trainops.compiler.engine.native.nests import Nest, Operand, Position
 from trainops.compiler.scalar.formula import Formula
+from trainops.compiler.scalar.reducing import ROW_LANES
 from trainops.compiler.scalar.reference import accumulator_dtype, identity
 
-# A row is reduced in this many interleaved parts on every CPU, so that the order is the same on all.
-_ROW_LANES = 8
 _COLUMN_LANES = 16
 
 Lengths = tuple[int | None, ...]
@@ -127,12 +126,12 @@ def write_reduction(
         nest.store(nest.printer.cast(total.get(), store.dtype), positions[-1], inner, width)
 
     def row(positions: Sequence[Position]) -> None:
-        total, axis = _Total(nest, kind, dtype, _ROW_LANES), reduced[-1]
+        total, axis = _Total(nest, kind, dtype, ROW_LANES), reduced[-1]
 
         def part(at: Sequence[Position], width: int) -> None:
             total.add(nest.evaluate(at, axis, width)[0])
 
-        nest.over(reduced[:-1], positions, lambda at: nest.sweep(axis, _ROW_LANES, at, part))
+        nest.over(reduced[:-1], positions, lambda at: nest.sweep(axis, ROW_LANES, at, part))
         nest.store(nest.printer.cast(total.across_lanes(), store.dtype), positions[-1], None, 1)
 
     def result(positions: Sequence[Position]) -> None:
