@@ -27,6 +27,7 @@ def launched(count, *command, cwd=None):
     environment = {
         **ENVIRONMENT,
         **LOOPBACK_ONLY,
+        "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",  # Ranks outnumber the cores, so none may spin.
         "OPENBLAS_NUM_THREADS": "1",
         "PYTHONPATH": str(Path(__file__).parents[2]),
     }

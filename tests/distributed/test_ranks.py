@@ -115,6 +115,11 @@ def alone(model):
     return records(result.stdout), result.stderr, tensors("alone.h5")
 
 
+def messages(stderr):
+    """Without the progress of reading, which only a busy machine shows."""
+    return [line for line in stderr.splitlines() if not line.startswith("reading ")]
+
+
 def assert_close(found, expected):
     assert found.keys() == expected.keys()
     notes = {"_trainops/optimizers", "_trainops/rows", "_trainops/tables"}
@@ -134,7 +139,7 @@ def test_records_and_checkpoints_are_those_of_one_process(ranks, count, command,
     for record, expected in zip(found, expected_records, strict=True):
         assert_close(record, expected)
     assert_close(tensors(f"{command}.h5"), expected_tensors)
-    assert stderr == expected_stderr.replace("alone.h5", f"{command}.h5")
+    assert messages(stderr) == messages(expected_stderr.replace("alone.h5", f"{command}.h5"))
 
 
 def test_splitting_and_watching_change_no_bits(ranks):

@@ -29,6 +29,24 @@ def conv_transpose(x, kernel, padding):
     return tf.nn.conv1d_transpose(x, kernel, shape, 1, padding.upper())
 
 
+def pooling(pool):
+    def call(x, size, strides, paddings):
+        assert (x.shape[1], size, strides, paddings) == (7, 3, 2, [[1, 1]])  # Just what SAME pads.
+        return pool(x, size, strides, "SAME")
+
+    return call
+
+
+def resize(x, sizes, axes, method, coordinates):
+    assert (axes, method, coordinates) == ([2, 3], "linear", "half_pixel")
+
+    def weights(old, new):  # tf.image.resize computes in float32 only.
+        centres = (np.arange(new) + 0.5) * old / new - 0.5
+        return np.array([np.interp(centres, np.arange(old), unit) for unit in np.eye(old)])
+
+    return tf.einsum("bchw,hi,wj->bcij", x, *map(tf.constant, map(weights, x.shape[2:], sizes)))
+
+
 def lrn_grad(input_grads, input_image, output_image, bias):
     assert input_image.shape[-1] == 1
     return tf.gradients(input_image * tf.math.rsqrt(bias + input_image**2), input_image, input_grads)
@@ -42,12 +60,15 @@ PEERS = STAND_INS | {
     # What tf.raw_ops lacks, or has no gradient for.
     "ArgSort": tf.argsort,
     "Attention": attention,
+    "AveragePooling": pooling(tf.nn.avg_pool1d),
     "Conv": lambda x, kernel, padding: tf.nn.convolution(x, kernel, padding=padding.upper()),
     "ConvTranspose": conv_transpose,
     "CrossEntropy": cross_entropy,
     "LRNGrad": lrn_grad,
     "LogSumExp": lambda input: tf.reduce_logsumexp(input),
+    "MaxPooling": pooling(tf.nn.max_pool1d),
     "Mod": truncated_remainder,
+    "Resize": resize,
     "Silu": tf.nn.silu,
     "Sort": tf.sort,
     "TruncateMod": truncated_remainder,
