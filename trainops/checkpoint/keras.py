@@ -14,7 +14,7 @@ from trainops.checkpoint.archives import open_archive, read_member, refuse_swell
 from trainops.checkpoint.contents import Contents
 from trainops.checkpoint.hdf5_reader import Hdf5Checkpoint
 
-_WEIGHTS = "model.weights.h5"
+WEIGHTS = "model.weights.h5"
 _KIND = "a Keras archive"
 
 
@@ -30,7 +30,7 @@ class KerasCheckpoint(Hdf5Checkpoint):
     def _open_file(self, resources: ExitStack) -> h5py.File:
         with reporting_damage(self.path, _KIND):
             self._archive = resources.enter_context(open_archive(self.path))
-        return resources.enter_context(open_hdf5(self.path, io.BytesIO(self.member(_WEIGHTS))))
+        return resources.enter_context(open_hdf5(self.path, io.BytesIO(self.member(WEIGHTS))))
 
     def member(self, name: str) -> bytes:
         with reporting_damage(self.path, _KIND):
@@ -44,6 +44,6 @@ class KerasCheckpoint(Hdf5Checkpoint):
         weights.seek(0)
         with zipfile.ZipFile(file, "w") as archive:
             for old in self._archive.infolist():
-                source = weights if old.filename == _WEIGHTS else io.BytesIO(self.member(old.filename))
+                source = weights if old.filename == WEIGHTS else io.BytesIO(self.member(old.filename))
                 with archive.open(zipfile.ZipInfo(old.filename, old.date_time), "w", force_zip64=True) as new:
                     shutil.copyfileobj(source, new)

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+import h5py
+
 from trainops.base.arguments import PathLike, as_path
+from trainops.checkpoint.keras import WEIGHTS
 from trainops.errors import InputError, import_extra
 from trainops.interop.writer.files import Imported, Request
 
@@ -30,6 +33,10 @@ def import_model(
         from trainops.interop.onnx.importer.importing import import_onnx
 
         return import_onnx(request)
+    if path.suffix.lower() in (".keras", ".h5", ".hdf5") or h5py.is_hdf5(path) or (path / WEIGHTS).is_file():
+        from trainops.interop.keras.importing import import_keras
+
+        return import_keras(request)
     from trainops.interop.tensorflow.importing import import_graph
 
     return import_graph(request)

@@ -43,8 +43,10 @@ _AFTER_CHOICE = [
     *_SETTINGS.values(),
     Parameter("groups", Groups, None, named=True),
     Parameter("ema", Tensor, None, named=True),
+    Parameter("clip_each_norm", Tensor, None, named=True),
+    Parameter("clip_value", Tensor, None, named=True),
 ]
-_FOR_EACH_GROUP = ("weight_decay", "lazy", "ema")
+_FOR_EACH_GROUP = ("weight_decay", "lazy", "ema", "clip_each_norm", "clip_value")
 _FOR_ALL_AT_ONCE = ("clip_norm", "accumulate", "slots", "count", "groups", "var_list", "loss", "grads")
 
 
@@ -81,6 +83,10 @@ class _Group:
 
     def move(self, var: State, change: Tensor | Rows, number: Tensor, adopted: Mapping[str, str]) -> bool:
         decay, ema = self._stages.get("weight_decay"), self._stages.get("ema")
+        if "clip_each_norm" in self._stages:
+            change = stages.each_to_norm(change, self._stages["clip_each_norm"])
+        if "clip_value" in self._stages:
+            change = stages.each_value_within(change, self._stages["clip_value"])
         if decay is not None and as_scalar(decay, "weight_decay").value != 0:
             rows = change.indices if isinstance(change, Rows) and self._stages.get("lazy") else None
             stages.decay(var, self.method.rate() * decay, rows)
@@ -207,11 +213,11 @@ def _excuse_dormant_slots(loss: Tensor, variables: Iterable[State]) -> None:
 def ApplyGradients(grads: dict[State, Tensor], **given: Any) -> Outputs:
     """Takes one step of `optimizer` with the gradient that `grads` gives for each variable.
 
-    In order: `accumulate` averages that many steps, `clip_norm` bounds the global norm, `weight_decay`
-    subtracts lr * weight_decay * var, the optimizer moves var, and `ema` averages it. `name.grad_norm` is
-    the norm before clipping. With `lazy`, a sparse gradient moves only its own rows. `groups` gives other
-    settings to the variables that they `match`. `slots` and `count` name checkpoint keys, to adopt another
-    tool's state.
+    In order: `accumulate` averages that many steps, `clip_norm` bounds the global norm, `clip_each_norm`
+    each gradient's own, and `clip_value` each of its values; `weight_decay` subtracts
+    lr * weight_decay * var, the optimizer moves var, and `ema` averages it. `name.grad_norm` is the norm
+    before clipping. With `lazy`, a sparse gradient moves only its own rows. `groups` gives other settings to
+    the variables that they `match`. `slots` and `count` name checkpoint keys, to adopt another tool's state.
     """
     if not grads:
         raise InputError("'grads' is empty")

@@ -12,7 +12,7 @@ from trainops.compiler.graph.elementwise import cast, literal, meet
 from trainops.compiler.graph.nodes import Guard, Tensor
 from trainops.compiler.graph.rows import Rows
 from trainops.compiler.graph.state import Owner, State
-from trainops.compiler.scalar.algebra import where
+from trainops.compiler.scalar.algebra import maximum, minimum, where
 from trainops.ops.values import as_scalar
 from trainops.optim.accumulation import DenseAccumulator, SparseAccumulator
 from trainops.optim.clipping import clip_to_norm
@@ -56,6 +56,23 @@ def clipped(changes: Changes, limit: Tensor) -> Changes:
         var: Rows(g.indices, new) if isinstance(g, Rows) else new
         for (var, g), new in zip(changes.items(), values, strict=True)
     }
+
+
+def each_to_norm(change: Tensor | Rows, limit: Tensor) -> Tensor | Rows:
+    return _each_value(change, lambda g: clip_to_norm([g], _positive(limit, "clip_each_norm"))[0])
+
+
+def each_value_within(change: Tensor | Rows, limit: Tensor) -> Tensor | Rows:
+    def within(g: Tensor) -> Tensor:
+        bound = meet(_positive(limit, "clip_value"), g.dtype, "'clip_value'")
+        return minimum(maximum(g, -bound), bound)
+
+    return _each_value(change, within)
+
+
+def _positive(limit: Tensor, name: str) -> Tensor:
+    keep(require(as_scalar(limit, name) > 0, lambda value: f"'{name}' must be above 0, not {value}", limit))
+    return limit
 
 
 def decay(var: State, rate: Tensor, rows: Tensor | None) -> None:

@@ -85,11 +85,13 @@ def _convert_like(
 ) -> Conversion:
     names = {new: key for key in tuned.entries if (new := new_keys[key]) is not None}
     with open_checkpoint(like) as original:
-        places = places_in(original, {new: tuned.entries[key] for new, key in names.items()}, tuned.path)
+        places = places_in(original, tuned, {new: tuned.entries[key] for new, key in names.items()})
         changes = {
             place: Change(names[new], place, tuned.entries[names[new]], original.entries[place])
-            for new, place in places.items()
+            for new, stored in places.items()
+            for place in stored.places
         }
+        layouts = {place: stored for stored in places.values() for place in stored.places}
         probe_copy(target, original, changes, tuned.path)
         upkeep = left_by_optimizers(tuned) | {key for key in tuned.entries if key.startswith(RUN_STATE)}
         if lost := [f"'{key}'" for new, key in names.items() if new not in places and key not in upkeep]:
@@ -99,7 +101,10 @@ def _convert_like(
         if not dry_run:
             entries = {place: change.new for place, change in changes.items()}
             contents = Contents(
-                entries, lambda key: _rounded(tuned, changes[key]), original.step, carry=original
+                entries,
+                lambda place: layouts[place].part(place, _rounded(tuned, changes[place]), original),
+                original.step,
+                carry=original,
             )
             write_copy(target, original, contents)
     used = {change.old_key for change in changes.values()}

@@ -15,30 +15,34 @@ from trainops.checkpoint.keras import KerasCheckpoint
 from trainops.checkpoint.onnx import OnnxCheckpoint
 from trainops.checkpoint.saving import write_contents
 from trainops.errors import InputError
+from trainops.interop.keras.originals import origins
+from trainops.interop.keras.weights import Stored
 
 _SUFFIXES = {KerasCheckpoint: ".keras", OnnxCheckpoint: ".onnx"}
 
 
-def places_in(original: Checkpoint, tuned: Mapping[str, TensorType], source: Path) -> dict[str, str]:
-    """The key in `original` of each of the `tuned` tensors that has a place there."""
-    places = {key: key for key in tuned if key in original.entries}
+def places_in(original: Checkpoint, source: Checkpoint, tuned: Mapping[str, TensorType]) -> dict[str, Stored]:
+    """Where in `original` each of the `tuned` tensors belongs, if anywhere."""
+    known = {key: Stored([key]) for key in original.entries} | origins(original, source)
+    places = {key: known[key] for key in tuned if key in known}
     if not places:
         raise InputError(
-            f"{source} has none of the weights of {original.path}: was it imported from that file?"
+            f"{source.path} has none of the weights of {original.path}: was it imported from that file?"
         )
     misfits = [
-        f"  '{key}' is {tuned[key]}, not {original.entries[place]}"
-        for key, place in places.items()
-        if not _fits(tuned[key], original.entries[place])
+        f"  '{key}' is {tuned[key]}, not {wanted}"
+        for key, stored in places.items()
+        if not _fits(tuned[key], wanted := stored.type(original))
     ]
     if misfits:
-        raise InputError("\n".join([f"{source} does not fit {original.path}:", *misfits]))
+        raise InputError("\n".join([f"{source.path} does not fit {original.path}:", *misfits]))
     return places
 
 
 def _fits(tuned: TensorType, wanted: TensorType) -> bool:
     kinds = {(dtypes.is_float(each.dtype), each.dtype.kind == "c") for each in (tuned, wanted)}
-    return tuned.shape == wanted.shape and len(kinds) == 1
+    is_count = not tuned.shape and tuned.dtype.kind == "i"  # Some tools count in a float.
+    return tuned.shape == wanted.shape and (len(kinds) == 1 or is_count)
 
 
 def probe_copy(target: Path, original: Checkpoint, keys: Collection[str], source: Path) -> None:

@@ -13,10 +13,12 @@ from trainops.interop.writer.terms import plain
 
 def spec_text(draft: Draft, header: Iterable[str]) -> str:
     outputs = draft.outputs
+    functions = [line for item in draft.define.items() for line in _definition(*item)]
+    functions += [line.removeprefix("  ") for source in draft.copied for line in source.splitlines()]
     blocks = [
         [_comment(line) for line in header],
         _entries(draft.settings),
-        _section("define", [line for item in draft.define.items() for line in _definition(*item)]),
+        _section("define", functions),
         _section("variables", _variables(draft.variables)),
         _section("feeds", [_line(name, _feed(feed)) for name, feed in draft.feeds.items()]),
         list(_batch_hint(draft.feeds)),
@@ -31,7 +33,7 @@ def _comment(text: str) -> str:
 
 
 def _section(title: str, lines: list[str]) -> list[str]:
-    return [f"{title}:", *(f"  {line}" for line in lines)] if lines else []
+    return [f"{title}:", *(f"  {line}".rstrip() for line in lines)] if lines else []
 
 
 def _yaml(value: Any) -> str:

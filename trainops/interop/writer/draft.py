@@ -38,10 +38,14 @@ class Function:
 
 @dataclass
 class Draft:
-    """`define` is keyed by signature. `settings` holds other keys of the spec, such as `dtype`."""
+    """`define` is keyed by signature, and `copied` has more functions, as they are written in another spec.
+
+    `settings` holds other keys of the spec, such as `dtype`.
+    """
 
     settings: dict[str, Any] = field(default_factory=dict)
     define: dict[str, str | Function] = field(default_factory=dict)
+    copied: list[str] = field(default_factory=list)
     variables: dict[str, Variable] = field(default_factory=dict)
     feeds: dict[str, Feed] = field(default_factory=dict)
     ops: dict[str, Entry] = field(default_factory=dict)

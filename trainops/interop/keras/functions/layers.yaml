@@ -1,0 +1,301 @@
+# What Keras has beyond the ops and `nn`. An imported spec gets a copy of those that it calls.
+# Arguments have the names of Keras's settings, and are filled in from them.
+define:
+  keras.HardSigmoid(x, slope=1 / 6): ClipByValue(slope * x + 0.5, 0, 1)
+
+  keras.HardSilu(x): x * keras.HardSigmoid(x)
+
+  keras.Mish(x): x * Tanh(Softplus(x))
+
+  keras.TanhShrink(x): x - Tanh(x)
+
+  keras.HardShrink(x): SelectV2(Abs(x) > 0.5, x, 0)
+
+  keras.SoftShrink(x): x - ClipByValue(x, -0.5, 0.5)
+
+  keras.SquarePlus(x): (x + Sqrt(Square(x) + 4)) / 2
+
+  keras.SparsePlus(x): SelectV2(x < 1, Square(Relu(x + 1)) / 4, x)
+
+  keras.Glu(x): Split(-1, x, 2)[0] * Sigmoid(Split(-1, x, 2)[1])
+
+  keras.ELU(x, alpha=1): SelectV2(x > 0, x, alpha * Elu(x))
+
+  keras.ReLU(x, max_value=null, negative_slope=0, threshold=0):
+    ops:
+      above: SelectV2(x > threshold, x, 0)
+      capped: above if max_value == null else ClipByValue(above, 0, max_value)
+    returns: capped - negative_slope * Relu(threshold - x)
+
+  keras.PReLU(x, shape, trainable=true):
+    variables:
+      alpha: {shape: shape, trainable: trainable}
+    returns: Relu(x) - alpha * Relu(-x)
+
+  keras.Softmax(x, axis=-1, mask=null):
+    ops:
+      allowed: x if mask == null else SelectV2(mask, x, -1e9)
+      chances: Exp(allowed - LogSumExp(allowed, axis, true))
+    returns: chances if mask == null else SelectV2(mask, chances, 0)
+
+  keras.EinsumDense(x, equation, kernel_shape, bias_shape=null, trainable=true):
+    variables:
+      kernel: {shape: kernel_shape, init: glorot_uniform, trainable: trainable}
+      bias: {shape: bias_shape, when: bias_shape != null, trainable: trainable}
+    ops:
+      product: Einsum([x, kernel], equation)
+    returns: product if bias_shape == null else product + bias
+
+  keras.Embedding(ids, input_dim, output_dim, dropout, trainable=true):
+    doc: The embedding of Keras 1, whose dropout takes whole ids out of a batch.
+    variables:
+      embeddings: {shape: [input_dim, output_dim], init: {uniform: [-0.05, 0.05]}, trainable: trainable}
+    returns: Gather(embeddings, ids) * Gather(Dropout(Ones([input_dim, 1]), dropout), ids)
+
+  ? keras.DepthwiseConv(x, kernel_size, strides=1, padding='valid', dilation_rate=1, depth_multiplier=1,
+      use_bias=true, trainable=true)
+  : variables:
+      depthwise_kernel:
+        shape: Concat(0, [BroadcastTo(kernel_size, [Rank(x) - 2]), [Shape(x)[-1], depth_multiplier]])
+        init: glorot_uniform
+        trainable: trainable
+      bias: {shape: "Shape(x)[-1:] * depth_multiplier", when: use_bias, trainable: trainable}
+    ops:
+      filtered: keras.EachChannel(x, depthwise_kernel, strides, padding, dilation_rate)
+    returns: filtered + bias if use_bias else filtered
+
+  ? keras.SeparableConv(x, filters, kernel_size, strides=1, padding='valid', dilation_rate=1, depth_multiplier=1,
+      use_bias=true, trainable=true)
+  : variables:
+      depthwise_kernel:
+        shape: Concat(0, [BroadcastTo(kernel_size, [Rank(x) - 2]), [Shape(x)[-1], depth_multiplier]])
+        init: glorot_uniform
+        trainable: trainable
+      pointwise_kernel:
+        shape: Concat(0, [BroadcastTo(1, [Rank(x) - 2]), [Shape(x)[-1] * depth_multiplier, filters]])
+        init: glorot_uniform
+        trainable: trainable
+      bias: {shape: [filters], when: use_bias, trainable: trainable}
+    ops:
+      mixed: Conv(keras.EachChannel(x, depthwise_kernel, strides, padding, dilation_rate), pointwise_kernel)
+    returns: mixed + bias if use_bias else mixed
+
+  keras.EachChannel(x, kernel, strides, padding, dilation_rate): >-
+    Conv(x, Reshape(kernel, Concat(0, [Shape(kernel)[:-2], [1, -1]])), strides, padding, dilation_rate)
+
+  keras.Repeat(x, times, axis): GatherV2(x, Range(0, Shape(x)[axis] * times) // times, axis)
+
+  keras.CenterCrop(x, height, width):
+    ops:
+      corner: (Shape(x)[1:3] - [height, width]) // 2
+    returns: Slice(x, [0, corner[0], corner[1], 0], [-1, height, width, -1])
+
+  keras.Along(values, x, axis):
+    doc: Values that have only these axes of x, in a shape that broadcasts to it.
+    returns: Reshape(values, SelectV2(Any(Range(0, Rank(x))[:, null] == axis, 1), Shape(x), 1))
+
+  keras.Standardised(x, mean, variance, axis, invert=false):
+    ops:
+      centre: CastLike(mean if Size(mean) == 1 else keras.Along(mean, x, axis), x)
+      spread: Maximum(Sqrt(CastLike(variance if Size(variance) == 1 else keras.Along(variance, x, axis), x)), 1e-7)
+    returns: x * spread + centre if invert else (x - centre) / spread
+
+  keras.Normalization(x, shape, axis, invert=false):
+    variables:
+      mean: {shape: shape, trainable: false}
+      variance: {shape: shape, init: ones, trainable: false}
+    returns: keras.Standardised(x, mean, variance, axis, invert)
+
+  keras.UnitLength(x, axis=-1): x * Rsqrt(Maximum(Sum(Square(x), axis, true), 1e-14))
+
+  keras.LayerNorm(x, axis, epsilon=1e-3, center=true, scale=true, trainable=true):
+    variables:
+      gamma: {shape: "Gather(Shape(x), axis)", init: ones, when: scale, trainable: trainable}
+      beta: {shape: "Gather(Shape(x), axis)", when: center, trainable: trainable}
+    ops:
+      centred: x - Mean(x, axis, true)
+      normal: centred * Rsqrt(Mean(Square(centred), axis, true) + epsilon)
+      scaled: normal * keras.Along(gamma, x, axis) if scale else normal
+    returns: scaled + keras.Along(beta, x, axis) if center else scaled
+
+  ? keras.BatchNorm(x, momentum=0.99, epsilon=1e-3, center=true, scale=true, mask=null, unbiased=false,
+      by_batch=training, trainable=true)
+  : doc: |
+      nn.BatchNorm, with the rest of Keras's choices.
+
+      It uses the batch's statistics if `by_batch`, from the places where `mask` is true. With `unbiased`, the
+      moving variance averages estimates that divide by n - 1.
+    variables:
+      gamma: {shape: "Shape(x)[-1:]", init: ones, when: scale, trainable: trainable}
+      beta: {shape: "Shape(x)[-1:]", when: center, trainable: trainable}
+      moving_mean: {shape: "Shape(x)[-1:]", trainable: false}
+      moving_variance: {shape: "Shape(x)[-1:]", init: ones, trainable: false}
+    ops:
+      mean: keras.ChannelMean(x, mask) if by_batch else moving_mean
+      variance: keras.ChannelMean(Square(x - mean), mask) if by_batch else moving_variance
+      n: Size(x) / Shape(x)[-1]
+      estimate: variance * (n / Maximum(n - 1, 1)) if unbiased else variance
+      tracks: by_batch and trainable
+      track_mean: Assign(moving_mean, moving_mean * momentum + mean * (1 - momentum)) if tracks else null
+      track_variance: Assign(moving_variance, moving_variance * momentum + estimate * (1 - momentum)) if tracks else null
+      normal: (x - mean) * (Rsqrt(variance + epsilon) * (gamma if scale else 1))
+    returns: normal + beta if center else normal
+
+  keras.ChannelMean(x, mask):
+    ops:
+      axes: Range(0, Rank(x) - 1)
+    returns: Mean(x, axes) if mask == null else keras.MaskedMean(x, mask[..., null], axes)
+
+  keras.MaskedMean(x, mask, axis=null, keepdims=false): >-
+    DivNoNan(Sum(SelectV2(mask, x, 0), axis, keepdims), Sum(SelectV2(mask, OnesLike(x), 0), axis, keepdims))
+
+  keras.GaussianNoise(x, stddev, active=training): >-
+    x + stddev * CastLike(RandomStandardNormal(Shape(x)), x) if active else x
+
+  keras.GaussianDropout(x, rate, active=training): >-
+    x * keras.GaussianNoise(OnesLike(x), Sqrt(rate / (1 - rate)), active)
+
+  keras.AlphaDropout(x, rate, active=training):
+    ops:
+      floor: -1.7580993408473766
+      dropped: SelectV2(RandomUniform(Shape(x)) < rate, floor, x)
+    returns: (dropped - floor * rate) * Rsqrt((1 - rate) * (1 + rate * floor ** 2)) if active else x
+
+  keras.Dropout(x, rate, noise_shape, active=training):
+    doc: Drops values together along the axes where `noise_shape` is 1. Its -1 stands for the length of x.
+    ops:
+      shape: SelectV2(noise_shape < 0, Shape(x)[Rank(x) - Size(noise_shape):], noise_shape)
+    returns: x * Dropout(CastLike(Ones(shape), x), rate, active)
+
+  keras.RandomFlip(x, axis, active=training): >-
+    SelectV2(RandomUniform([Shape(x)[0], 1, 1, 1]) < 0.5, ReverseV2(x, [axis]), x) if active else x
+
+  keras.Activation(x, name='linear'): >-
+    Tanh(x) if name == 'tanh' else Sigmoid(x) if name == 'sigmoid' else Relu(x) if name == 'relu'
+    else keras.HardSigmoid(x) if name == 'hard_sigmoid' else keras.HardSigmoid(x, 0.2) if name == 'steep_sigmoid'
+    else Elu(x) if name == 'elu' else Selu(x) if name == 'selu' else Softsign(x) if name == 'softsign'
+    else Softplus(x) if name == 'softplus' else Silu(x) if name == 'silu' else Gelu(x) if name == 'gelu'
+    else Softmax(x) if name == 'softmax' else x
+
+  ? keras.LSTM(x, units, mask=null, reverse=false, use_bias=true, initial_state=null, activation='tanh',
+      recurrent_activation='sigmoid', dropout=0, recurrent_dropout=0, trainable=true)
+  : doc: nn.LSTM, with the rest of Keras's choices. A row's state stays as it is where `mask` is false.
+    variables:
+      kernel: {shape: ["Shape(x)[-1]", 4 * units], init: glorot_uniform, trainable: trainable}
+      recurrent_kernel: {shape: [units, 4 * units], init: orthogonal, trainable: trainable}
+      bias: {shape: [4 * units], when: use_bias, trainable: trainable}
+    ops:
+      inputs: keras.Steps(x, kernel, bias if use_bias else 0, mask, dropout)
+      zeros: CastLike(Zeros([Shape(x)[0], units]), inputs)
+      kept: Dropout(zeros + 1, recurrent_dropout)
+      start: "[zeros, zeros] if initial_state == null else initial_state"
+      states: >-
+        Scan(keras.LSTMCell, start, inputs, recurrent_kernel, kept, activation, recurrent_activation, axis=1,
+        reverse=reverse)
+    returns: {output: "states[0]", last: "states.last[0]", cell: "states.last[1]"}
+
+  keras.LSTMCell(h, c, input, recurrent_kernel, kept, activation='tanh', gate='sigmoid'):
+    ops:
+      live: input[:, -1:] > 0
+      parts: Split(1, input[:, :-1] + (h * kept) @ recurrent_kernel, 4)
+      written: keras.Activation(parts[0], gate) * keras.Activation(parts[2], activation)
+      cell: keras.Activation(parts[1], gate) * c + written
+      shown: keras.Activation(parts[3], gate) * keras.Activation(cell, activation)
+    returns: "[SelectV2(live, shown, h), SelectV2(live, cell, c)]"
+
+  ? keras.GRU(x, units, mask=null, reverse=false, use_bias=true, initial_state=null, activation='tanh',
+      recurrent_activation='sigmoid', dropout=0, recurrent_dropout=0, reset_after=true, trainable=true)
+  : doc: nn.GRU, with the rest of Keras's choices. A row's state stays as it is where `mask` is false.
+    variables:
+      kernel: {shape: ["Shape(x)[-1]", 3 * units], init: glorot_uniform, trainable: trainable}
+      recurrent_kernel: {shape: [units, 3 * units], init: orthogonal, trainable: trainable}
+      bias: {shape: "[2, 3 * units] if reset_after else [3 * units]", when: use_bias, trainable: trainable}
+    ops:
+      inputs: keras.Steps(x, kernel, (bias[0] if reset_after else bias) if use_bias else 0, mask, dropout)
+      zeros: CastLike(Zeros([Shape(x)[0], units]), inputs)
+      kept: Dropout(zeros + 1, recurrent_dropout)
+      recurrent_bias: bias[1] if use_bias and reset_after else 0
+    returns: >-
+      Scan(keras.GRUCell, zeros if initial_state == null else initial_state, inputs, recurrent_kernel,
+      recurrent_bias, kept, reset_after, activation, recurrent_activation, axis=1, reverse=reverse)
+
+  keras.GRUCell(h, input, recurrent_kernel, recurrent_bias, kept, reset_after, activation='tanh', gate='sigmoid'):
+    ops:
+      outer: Split(1, input[:, :-1], 3)
+      inner: Split(1, (h * kept) @ recurrent_kernel + recurrent_bias, 3)
+      keep: keras.Activation(outer[0] + inner[0], gate)
+      reset: keras.Activation(outer[1] + inner[1], gate)
+      recalled: reset * inner[2] if reset_after else (reset * h * kept) @ Split(1, recurrent_kernel, 3)[2]
+    returns: SelectV2(input[:, -1:] > 0, keep * h + (1 - keep) * keras.Activation(outer[2] + recalled, activation), h)
+
+  ? keras.SimpleRNN(x, units, mask=null, reverse=false, use_bias=true, initial_state=null, activation='tanh',
+      dropout=0, recurrent_dropout=0, trainable=true)
+  : variables:
+      kernel: {shape: ["Shape(x)[-1]", units], init: glorot_uniform, trainable: trainable}
+      recurrent_kernel: {shape: [units, units], init: orthogonal, trainable: trainable}
+      bias: {shape: [units], when: use_bias, trainable: trainable}
+    ops:
+      inputs: keras.Steps(x, kernel, bias if use_bias else 0, mask, dropout)
+      zeros: CastLike(Zeros([Shape(x)[0], units]), inputs)
+      kept: Dropout(zeros + 1, recurrent_dropout)
+    returns: >-
+      Scan(keras.SimpleCell, zeros if initial_state == null else initial_state, inputs, recurrent_kernel, kept,
+      activation, axis=1, reverse=reverse)
+
+  keras.SimpleCell(h, input, recurrent_kernel, kept, activation='tanh'): >-
+    SelectV2(input[:, -1:] > 0, keras.Activation(input[:, :-1] + (h * kept) @ recurrent_kernel, activation), h)
+
+  keras.Steps(x, kernel, bias, mask, dropout):
+    doc: What a cell gets at each time. The last feature is 0 at the times that it is to skip.
+    ops:
+      inputs: (x * Dropout(CastLike(OnesLike(x[:, :1]), kernel), dropout)) @ kernel + bias
+      live: OnesLike(inputs[..., :1]) if mask == null else CastLike(mask[..., null], inputs)
+    returns: Concat(-1, [inputs, live])
+
+  keras.Weights(scores, mask, causal, blind='mean'):
+    doc: |
+      The softmax of [..., query, key] over the allowed keys.
+
+      A query that may see none gives each key the same weight, or with `blind` as 'zeros' none. 'added' is
+      like 'mean', but has a gradient.
+    ops:
+      earlier: Range(0, Shape(scores)[-2])[:, null] >= Range(0, Shape(scores)[-1]) if causal else true
+      allowed: earlier if mask == null else earlier and mask != 0
+      weights: Softmax(SelectV2(allowed, scores, scores - 1e9 if blind == 'added' else -1e9))
+    returns: SelectV2(allowed, weights, 0) if blind == 'zeros' else weights
+
+  ? keras.MultiHeadAttention(x, context, source, heads, key_dim, value_dim=key_dim, units=Shape(x)[-1],
+      shared_heads=heads, mask=null, causal=false, blind='mean', dropout=0, use_bias=true, trainable=true)
+  : doc: |
+      nn.Attention, with the rest of Keras's choices. Values are made from `context`, and keys from `source`.
+
+      Keys and values have `shared_heads`. `mask` broadcasts to [row, head, query, key].
+    ops:
+      query: nn.SplitHeads(x, heads, key_dim, use_bias, trainable=trainable)
+      key: nn.SplitHeads(source, shared_heads, key_dim, use_bias, trainable=trainable)
+      value: nn.SplitHeads(context, shared_heads, value_dim, use_bias, trainable=trainable)
+      owners: Range(0, heads) // (heads // shared_heads)
+      scores: query @ Transpose(key if shared_heads == heads else key[:, owners], [0, 1, 3, 2])
+      weights: keras.Weights(scores * key_dim ** -0.5, mask, causal, blind)
+      attended: Dropout(weights, dropout) @ (value if shared_heads == heads else value[:, owners])
+      output: nn.JoinHeads(attended, units, use_bias, trainable=trainable)
+    returns: output
+
+  ? keras.Attention(query, value, source, score_mode='dot', use_scale=false, mask=null, causal=false, blind='mean',
+      dropout=0, trainable=true)
+  : doc: Attention without projections. `score_mode` is 'dot', 'concat' or 'additive'.
+    variables:
+      scale:
+        shape: "Shape(query)[-1:] if score_mode == 'additive' else []"
+        init: ones
+        when: use_scale
+        trainable: trainable
+      concat_score_weight: {shape: [], init: ones, when: score_mode == 'concat', trainable: trainable}
+    ops:
+      gain: scale if use_scale else 1
+      scores: >-
+        query @ Transpose(source, [0, 2, 1]) * gain if score_mode == 'dot'
+        else Sum(gain * Tanh(query[:, :, null] + source[:, null]), -1) if score_mode == 'additive'
+        else Sum(Tanh(gain * (query[:, :, null] + source[:, null])), -1) * concat_score_weight
+      weights: keras.Weights(scores, mask, causal, blind)
+    returns: Dropout(weights, dropout) @ value
