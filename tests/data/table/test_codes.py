@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from xxhash import xxh3_64_intdigest
 
+from tests.data.table.support import by_arrow
 from trainops.errors import InputError
 
 BUCKETS = 1_000_003
@@ -69,3 +70,13 @@ def test_likely_slips_earn_a_warning(read, caplog, cell, warning):
     codes = read(f"n,w\n1,Oslo\n2,{cell}\n", column="w", buckets=BUCKETS)
     assert codes.tolist() == [bucket(b"Oslo"), bucket(cell.encode())]
     assert f":3: column 'w': {warning}" in caplog.text
+
+
+@pytest.mark.parametrize("buckets", [1 << 20, 1_000_003, 2**63 - 1])
+def test_whole_columns_hash_as_single_texts_of_any_length_do(read, monkeypatch, buckets):
+    by_arrow(monkeypatch.setattr, 4000)
+    texts = [("0123456789abcdef g" * 9)[:length].strip() for length in range(150)] + ["é", "x\ty", "z"]
+    content = "n,Long Name\n" + "".join(f"1,{' ' * (i % 3)}{x}{' ' * (i % 2)}\n" for i, x in enumerate(texts))
+    for prefix, settings in (("", {"column": "Long Name"}), ("long_name\0", {"columns": ("Long Name",)})):
+        expected = [xxh3_64_intdigest((prefix + text).encode()) % buckets for text in texts]
+        assert read(content, buckets=buckets, **settings).reshape(-1).tolist() == expected

@@ -24,7 +24,7 @@ class Stash(NamedTuple):
 def key_for(*parts: object) -> str | None:
     """None if the first part is: what comes from something that cannot be kept cannot be either."""
     # Raise the number whenever the same input would give other arrays or facts.
-    return None if parts[0] is None else cache.key_of(1, *parts)
+    return None if parts[0] is None else cache.key_of(2, *parts)
 
 
 def fetch(key: str | None) -> Stash | None:
@@ -67,7 +67,7 @@ class StashWriter:
 
 
 def slices(rows: int, width: int = 1) -> Iterator[slice]:
-    """Blocks of rows that are small enough to copy. They are the same on every machine, and so are sums."""
+    """Blocks of rows that are small enough to copy."""
     step = max(1, _BLOCK_CELLS // max(1, width))
     return (slice(start, min(rows, start + step)) for start in range(0, rows, step))
 

@@ -88,7 +88,8 @@ class ParsedFeed:
             self._refuse_holes(used)
         if encoding.missing == "drop" or (encoding.missing is None and "holes" in facts):
             encoding = replace(encoding, missing=0.0)  # So that a feed of whole numbers stays one.
-        if encoding.scales is None and not (encoding.fills and facts.keys() & {"holes", "not_finite"}):
+        is_filled = isinstance(self.encoding.missing, float) or not facts.keys() & {"holes", "not_finite"}
+        if encoding.scales is None and (is_filled or not encoding.fills):
             return self.parsed
         key = stash.key_for(self.parsed.key, encoding.fills, encoding.offsets, encoding.scales)
         if kept := stash.fetch(key):

@@ -30,7 +30,7 @@ class NumberRules:
 
 
 def learn_numbers(encoding: Encoding, values: Array, training: Array | None, where: str) -> Encoding:
-    """The same bits come out on any machine: each sum has one order."""
+    """The same bits come out on any machine, wherever the blocks end: each sum takes its rows in turn."""
 
     def blocks() -> Iterator[Array]:
         fill = NumberRules(encoding)
@@ -39,7 +39,7 @@ def learn_numbers(encoding: Encoding, values: Array, training: Array | None, whe
 
     with np.errstate(all="ignore"):
         if encoding.missing in ("mean", "median"):
-            fills = _mean(blocks, lambda x: x) if encoding.missing == "mean" else _medians(values, training)
+            fills = _mean(blocks()) if encoding.missing == "mean" else _medians(values, training)
             for index in np.flatnonzero(np.isnan(fills))[:1].tolist():
                 label = encoding.columns[index].label
                 log.warning(
@@ -48,7 +48,8 @@ def learn_numbers(encoding: Encoding, values: Array, training: Array | None, whe
             encoding = replace(encoding, learnt_fills=_figures(encoding, fills, where))
         if encoding.scale is None:
             return encoding
-        offsets, scales = _spread(blocks, len(values)) if encoding.scale == "standard" else _range(blocks)
+        count = len(values) if training is None else int(np.count_nonzero(training))
+        offsets, scales = _spread(blocks, count) if encoding.scale == "standard" else _range(blocks())
     offset_figures = _figures(encoding, offsets, where)
     return replace(encoding, offsets=offset_figures, scales=_figures(encoding, scales, where))
 
@@ -60,27 +61,29 @@ def _figures(encoding: Encoding, figures: Array, where: str) -> tuple[float, ...
             f"{where}: column '{encoding.columns[index].label}' holds numbers too large to be filled or "
             "scaled by; if they mark missing values, list them in `missing_marks`"
         )
-    return tuple(np.nan_to_num(figures).tolist())
+    # Which of two zeros is the least, or the median, depends on the CPU. Adding 0 makes both positive.
+    return tuple((np.nan_to_num(figures) + 0.0).tolist())
 
 
-def _mean(blocks: Callable[[], Iterator[Array]], function: Callable[[Array], Array]) -> Array:
+def _mean(blocks: Iterator[Array]) -> Array:
     sums, counts = np.zeros(1), np.zeros(1)
-    for block in blocks():
-        present = ~np.isnan(block)
-        sums, counts = sums + np.where(present, function(block), 0).sum(0), counts + present.sum(0)
+    for block in filter(len, blocks):
+        terms = np.where(present := ~np.isnan(block), block, 0)
+        terms[0] += sums
+        sums, counts = terms.cumsum(0, out=terms)[-1], counts + present.sum(0)
     return np.asarray(np.where(np.isnan(sums), np.inf, sums) / counts)
 
 
 def _spread(blocks: Callable[[], Iterator[Array]], rows: int) -> tuple[Array, Array]:
     """A column that is constant, but for rounding, is only shifted."""
-    means = _mean(blocks, lambda x: x)
-    deviations = np.sqrt(_mean(blocks, lambda x: (x - means) ** 2))
+    means = _mean(blocks())
+    deviations = np.sqrt(_mean(np.square(block - means) for block in blocks()))
     return means, np.where(deviations > rows * _EPSILON * np.abs(means), deviations, 1)
 
 
-def _range(blocks: Callable[[], Iterator[Array]]) -> tuple[Array, Array]:
+def _range(blocks: Iterator[Array]) -> tuple[Array, Array]:
     least = most = np.full(1, np.nan)
-    for block in blocks():
+    for block in blocks:
         least = np.fmin(least, np.fmin.reduce(block, initial=np.nan))
         most = np.fmax(most, np.fmax.reduce(block, initial=np.nan))
     return least, np.where(most - least >= 10 * _EPSILON, most - least, 1)

@@ -128,9 +128,28 @@ def spelt(column: Cells) -> Spelt:
     texts = column.dictionary.to_pylist()
     if column.dictionary.null_count or not is_text(column.dictionary):
         texts = list(map(text_of, texts))
-    if not column.indices.null_count:
-        return Spelt(texts, column.indices.to_numpy())
-    return Spelt([*texts, ""], column.indices.cast("int64").fill_null(len(texts)).to_numpy())
+    return Spelt(texts + [""] * bool(column.null_count), as_numpy(column.indices, np.int64(len(texts))))
+
+
+def as_numpy(column: Cells, null: np.generic | None = None) -> Array:
+    """An Arrow array of numbers or booleans, with a value for its nulls.
+
+    Arrow's own conversion imports pandas wherever that is installed, which takes as long as a million rows.
+    """
+    name, (valid, data), rows = (
+        str(column.type),
+        column.buffers(),
+        slice(column.offset, column.offset + len(column)),
+    )
+
+    def bits(buffer: Any) -> Array:
+        return np.unpackbits(np.frombuffer(buffer, np.uint8), count=rows.stop, bitorder="little")[rows].view(
+            bool
+        )
+
+    dtype = {"halffloat": "float16", "float": "float32"}.get(name, name)
+    values = bits(data) if name == "bool" else np.frombuffer(data, dtype, rows.stop)[rows]
+    return np.where(bits(valid), values, null) if column.null_count and null is not None else values
 
 
 def is_text(column: Cells) -> bool:

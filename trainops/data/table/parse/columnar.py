@@ -36,7 +36,9 @@ def plain_column(column: Cells, heading: Heading, position: int) -> Cells:
         raise InputError(
             f"{heading.path}: {heading.label(position)} is of the type {column.type}, not numbers or text"
         )
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 class ColumnarTable(Table):

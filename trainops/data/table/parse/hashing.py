@@ -16,6 +16,8 @@ from trainops.compiler.engine.native.jit import Source, compile_all
 
 _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _LONGEST = 128
+# Short texts are copied this many bytes at a time, which is quicker than copying them exactly.
+_STRIDE = 16
 # The start of XXH3's default secret.
 _SECRET = bytes.fromhex(
     "b8fe6c3923a44bbe7c01812cf721ad1cded46de9839097db7240a4a4b7b3671f"
@@ -28,10 +30,10 @@ _SECRET = bytes.fromhex(
 def hash_cells(offsets: Array, data: Array, prefix: bytes, buckets: int) -> Array:
     """The bucket of `prefix` and each cell, less its padding; or -1 if that is long or not ASCII."""
     count = len(offsets) - 1
-    joined = np.empty(len(data) + count * len(prefix), np.uint8)
-    start, codes = np.frombuffer(prefix, np.uint8), np.empty(count, np.int64)
+    joined = np.empty(len(data) + count * len(prefix) + _STRIDE, np.uint8)
+    start, codes = np.frombuffer(prefix + bytes(_STRIDE), np.uint8), np.empty(count, np.int64)
     pointers = [array.ctypes.data for array in (offsets, data, start, joined, codes)]
-    arguments = np.array([*pointers, len(prefix), buckets], np.int64)
+    arguments = np.array([*pointers, len(prefix), buckets, len(data)], np.int64)
     _KERNEL(compile_all([_HASH])[_HASH])(arguments.ctypes.data, 0, count)
     used = data[offsets[0] :]
     if len(used) and (used.min() < ord(" ") or used.max() > ord("~")):
@@ -44,7 +46,8 @@ def _write_hash() -> Function:
     """Two loops, since reading bytes that were only just written in pieces would stall the processor."""
     f = Function()
     offsets, data, prefix, joined, codes = (f.pointer("%args", i) for i in range(5))
-    prefix_length, buckets = f.word("%args", 5), f.word("%args", 6)
+    prefix_length, buckets, size = (f.word("%args", i) for i in (5, 6, 7))
+    is_power_of_two = f.compare("eq", f.binary("and", buckets, mask := f.sub(buckets, 1)), 0)
     filled = Cell(f, "i64", 0)
     with f.loop("%begin", "%end") as row:
         start, end = (Cell(f, "i64", _load(f, offsets, f.mul(f.add(row, i), 4), 32)) for i in (0, 1))
@@ -54,8 +57,12 @@ def _write_hash() -> Function:
                 f.jump(trimmed, f.compare("ne", _load(f, data, f.add(edge.get(), inside), 8), ord(" ")))
                 edge.set(f.add(edge.get(), step))
         length, middle = f.sub(end.get(), start.get()), f.add(filled.get(), prefix_length)
-        f.copy(f.at(joined, "i8", filled.get()), prefix, prefix_length)
-        f.copy(f.at(joined, "i8", middle), f.at(data, "i8", start.get()), length)
+        _copy_past(f, f.at(joined, "i8", filled.get()), prefix, prefix_length)
+        target, cell = f.at(joined, "i8", middle), f.at(data, "i8", start.get())
+        with f.when(has_room := f.compare("ule", f.add(end.get(), _STRIDE), size)):
+            _copy_past(f, target, cell, length)
+        with f.unless(has_room):
+            f.copy(target, cell, length)
         filled.set(f.add(middle, length))
         f.put(f.add(prefix_length, length), codes, row)
     filled.set(0)
@@ -65,8 +72,15 @@ def _write_hash() -> Function:
         f.put(-1, codes, row)
         for least, most, digest in _Digests(f, text, length).by_length():
             with f.when(f.compare("ule", f.sub(length, least), most - least)):
-                f.put(f.binary("urem", digest(), buckets), codes, row)
+                f.put(f.binary("and", whole := digest(), mask), codes, row)
+                with f.unless(is_power_of_two):
+                    f.put(f.binary("urem", whole, buckets), codes, row)
     return f
+
+
+def _copy_past(f: Function, target: str, source: str, length: Word) -> None:
+    with f.loop(0, length, _STRIDE) as done:
+        f.copy(f.at(target, "i8", done), f.at(source, "i8", done), _STRIDE)
 
 
 class _Digests:

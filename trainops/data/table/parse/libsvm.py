@@ -13,7 +13,7 @@ from trainops.data.numerals import overflows
 from trainops.data.sparse import Entries
 from trainops.data.table import stash
 from trainops.data.table.file import Lines, TableFile
-from trainops.data.table.parse.blocks import BLOCK_BYTES, Block, Table, Wants
+from trainops.data.table.parse.blocks import BLOCK_BYTES, Block, Table, Wants, as_numpy
 from trainops.data.table.selection import Heading
 from trainops.errors import InputError
 
@@ -60,23 +60,26 @@ class PairTable(Table):
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
         offsets = pa.py_buffer(np.append(0, ends + 1).astype(np.int32))
         rows = pc.utf8_trim_whitespace(pa.StringArray.from_buffers(len(ends), offsets, pa.py_buffer(data)))
-        filled = pc.binary_length(rows).to_numpy() > 0
+        filled = as_numpy(pc.binary_length(rows)) > 0
         numbers, rows = lines.first + np.flatnonzero(filled), _kept(rows, filled)
         start = rf"(?:{_LABEL_LIST}(?:[ \t]+{_QUERY})?|{_QUERY}|{self._pair})"
-        sound = _flags(pc.match_substring_regex(rows, rf"^{start}(?:[ \t]+{self._pair})*$"))
+        sound = as_numpy(pc.match_substring_regex(rows, rf"^{start}(?:[ \t]+{self._pair})*$"))
         if not sound.all():
             row = int(sound.argmin())
             raise InputError(f"{self.file.path}:{numbers[row]}: {self._fault(rows[row].as_py())}")
 
         lists = pc.ascii_split_whitespace(rows)
-        words, owners = lists.values, pc.list_parent_indices(lists).to_numpy()
-        is_pair = _flags(pc.match_substring(words, ":"))
-        firsts = lists.offsets.to_numpy()[:-1]
-        labels = pc.if_else(_booleans(is_pair[firsts]), "", pc.list_element(lists, 0))
+        words, owners = lists.values, as_numpy(pc.list_parent_indices(lists))
+        is_pair = as_numpy(pc.match_substring(words, ":"))
+        firsts = as_numpy(lists.offsets)[:-1]
+        first_words = words.take(pa.Array.from_buffers(pa.int32(), len(firsts), [None, pa.py_buffer(firsts)]))
+        labels = (
+            pc.replace_substring_regex(first_words, ".*:.*", "") if is_pair[firsts].any() else first_words
+        )
         if b"qid" in data:
-            is_pair &= ~_flags(pc.starts_with(words, "qid"))
+            is_pair = is_pair & ~as_numpy(pc.starts_with(words, "qid"))
         pairs, owners = _kept(words, is_pair), owners[is_pair]
-        parts = pc.split_pattern(pairs, ":").values.cast("float64").to_numpy()
+        parts = as_numpy(pc.split_pattern(pairs, ":").values.cast("float64"))
         *fields, indices, values = parts.reshape(-1, self._form.count(":") + 1).T
         for index in np.flatnonzero(np.isinf(values)).tolist():
             if overflows((pair := pairs[index].as_py()).rpartition(":")[2]):
@@ -111,10 +114,6 @@ class PairTable(Table):
         hint = {2: "; for FIELD:INDEX:VALUE set `format: libffm`"}.get(bad.count(":"), "")
         hint = hint if self._form == "INDEX:VALUE" else ""
         return f"{quoted(bad)} is not {self._form}, with an index of 1 to 15 digits and a number{hint}"
-
-
-def _flags(column: Any) -> Any:
-    return column.to_numpy(zero_copy_only=False)
 
 
 def _booleans(flags: Any) -> Any:

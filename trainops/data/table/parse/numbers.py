@@ -1,4 +1,4 @@
-"""Columns of numbers, with NaN for those that are missing."""
+"""Columns of numbers, with NaN for those that are missing, unless the feed states a number for them."""
 
 import math
 import re
@@ -13,12 +13,12 @@ from trainops.data.messages import quoted
 from trainops.data.numerals import EXACT_INTEGERS, as_int64, loses_digits, overflows
 from trainops.data.schema import Encoding
 from trainops.data.table.cells import Marks, looks_missing, numeral, possible_marks
-from trainops.data.table.parse.blocks import Block, Cells, Reconsider, Spelt, Table, Wants, spelt
+from trainops.data.table.parse.blocks import Block, Cells, Reconsider, Spelt, Table, Wants, as_numpy, spelt
 from trainops.data.table.parse.collecting import Collector
 from trainops.errors import InputError
 
 _PLAIN = re.compile(r"[-+.0-9eE ]*")
-_TYPED = re.compile(r"u?int\d+|(half)?float|double|bool|null")
+_TYPED = re.compile(r"u?int\d+|(half)?float|double|bool")
 _FLAGS = {"true": "1", "false": "0"}
 
 
@@ -58,10 +58,11 @@ class NumberCollector(Collector):
         super().__init__(encoding, positions)
         self._marks = Marks(encoding.missing_marks)
         self._why_whole: str | None = None
+        self._fill = encoding.missing if isinstance(encoding.missing, float) else None
 
     @property
     def settings(self) -> object:
-        return self.encoding.missing_marks, self.encoding.scale is None
+        return self.encoding.missing_marks, self.encoding.scale is None, self._fill
 
     def ask(self, wants: Wants, positions: Sequence[int]) -> None:
         wants.numbers.update(positions)
@@ -85,6 +86,8 @@ class NumberCollector(Collector):
             if (odd := np.isinf(columns) if facts else ~np.isfinite(columns)).any():
                 row, index = divmod(int(odd.T.argmax()), len(positions))
                 facts["not_finite"] = [block.place(row, positions[index]), str(columns[index, row])]
+            if self._fill is not None:
+                np.copyto(columns, self._fill, where=np.isnan(columns))
         return np.ascontiguousarray(columns.T), facts
 
     def add(self, piece: tuple[Array, dict[str, object]]) -> None:
@@ -95,7 +98,7 @@ class NumberCollector(Collector):
         """A column, and whether any of it is missing."""
         column = block.columns[position]
         if not isinstance(column, Spelt) and _TYPED.fullmatch(str(column.type)):
-            return column.to_numpy(zero_copy_only=False), column.null_count > 0
+            return as_numpy(column, np.float64("nan")), column.null_count > 0
         cells = spelt(column)
         if _PLAIN.fullmatch(joined := "".join(cells.texts)) and (block.decimal == "." or "." not in joined):
             with suppress(ValueError):

@@ -9,6 +9,7 @@ from itertools import count
 
 from trainops.data.table.file import Lines, TableFile
 from trainops.data.table.parse.blocks import BLOCK_BYTES, Block, Cells, Spelt, Table, Wants
+from trainops.data.table.parse.columnar import plain_column
 from trainops.data.table.parse.tidying import Rows, Tidier, Tidy, has_plain_quotes
 from trainops.data.table.parse.totals import check_labelled_totals
 from trainops.data.table.sniff.decimal import decimal_mark
@@ -116,7 +117,8 @@ class TextTable(Table):
             raise error.located(self.file.path) from None
 
     def _parse(self, lines: Lines, wants: Wants) -> Block:
-        is_small = lines.first == self.dialect.start and len(lines.data) < SMALL_BYTES
+        is_first = lines.first == self.dialect.start
+        is_small = len(lines.data) < SMALL_BYTES and (is_first or self.file.size < SMALL_BYTES)
         block = partial(Block, self, decimal=self._decimal, grouped=self._layout.decimal is not None)
         tidy = None if is_small else self._tidier.as_it_is(lines)
         if tidy and (columns := self._typed(tidy, wants)) is not None:
@@ -179,5 +181,6 @@ class TextTable(Table):
             ),
         )
         return {
-            position: column.combine_chunks() for position, column in zip(types, table.columns, strict=True)
+            position: plain_column(column, self.heading, position)
+            for position, column in zip(types, table.columns, strict=True)
         }

@@ -90,7 +90,8 @@ class Tidier:
                 return None
             data, separator = data.replace(separator, _SPARE_SEPARATOR), _SPARE_SEPARATOR
         numbers, longest = lines.first + np.arange(len(ends)), int((ends - starts).max())
-        return Tidy(data, separator.decode(), dialect.quote, numbers, last_row, longest)
+        quote = dialect.quote if (dialect.quote or "").encode() in data else None  # Arrow is faster without.
+        return Tidy(data, separator.decode(), quote, numbers, last_row, longest)
 
     def _has_odd_row(self, data: bytes, starts: Array, ends: Array) -> bool:
         """Whether a row is blank or repeats the header. Its ends rule that out for nearly every row."""
