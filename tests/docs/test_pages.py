@@ -1,12 +1,15 @@
 import doctest
 import math
 import re
+import shlex
 
 import click
+import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import trainops
-from tests.docs.pages import DOCS, blocks, follow
+from tests.docs.pages import DOCS, ROOT, blocks, follow
 from trainops.spec import limits
 from trainops.spec.batching import BATCH_KEYS, VALIDATE_KEYS
 from trainops.spec.model import TOP_KEYS
@@ -17,6 +20,17 @@ from trainops_cli.main import main
 @pytest.mark.parametrize(("name", "exact"), [("tutorial", False), ("commands", False), ("spec", True)])
 def test_commands_print_what_the_page_shows(name, exact, tmp_path):
     assert follow(DOCS / f"{name}.md", tmp_path, exact=exact) >= 5
+
+
+def test_the_readmes_model_stops_early_and_tells_the_digits(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "configs").symlink_to(ROOT / "configs")
+    (tmp_path / "net.yaml").write_text(blocks(ROOT / "README.md", "yaml")[0])
+    lines = blocks(ROOT / "README.md", "sh")[0].splitlines()
+    train, infer = (CliRunner().invoke(main, shlex.split(line, comments=True)[1:]) for line in lines)
+    assert "stopped early" in train.stderr and infer.exit_code == 0
+    digits = np.genfromtxt("configs/digits_test.csv", delimiter=",", names=True)["digit"]
+    assert np.mean(np.loadtxt("guesses.csv", skiprows=1) == digits) > 0.94
 
 
 def test_the_python_page(tmp_path, monkeypatch):
