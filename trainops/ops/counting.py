@@ -56,6 +56,8 @@ def bucket_numbers(x: Array, boundaries: Array) -> list[Array]:
 @op()
 def Bucketize(input: Tensor, boundaries: Tensor) -> Tensor:
     """How many of the ascending `boundaries`, as float32, each value has reached."""
+    if "c" in (input.dtype.kind, boundaries.dtype.kind):
+        raise InputError("complex numbers have no order")
     limits = to_constant(boundaries).astype(FLOAT32)
     if limits.ndim != 1 or not (limits[:-1] <= limits[1:]).all():
         raise InputError(f"'boundaries' must be a list in ascending order, not {limits.tolist()}")

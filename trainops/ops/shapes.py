@@ -279,7 +279,8 @@ def LinSpace(start: Tensor, stop: Tensor, num: int) -> Tensor:
 
     def values(start: Tensor) -> Tensor:
         place, end = (cast(x, start.dtype, weak=start.weak) for x in (places, stop))
-        return where(equal(places, last), end, start + place * ((end - start) / last))
+        between = start + place * ((end - start) / last)
+        return where(equal(places, 0), start, where(equal(places, last), end, between))
 
     return in_single(values, start)
 
