@@ -25,7 +25,8 @@ def execute(instruction: Instruction, memory: HostMemory) -> None:
         case Reduction() as reduction:
             _reduce(reduction, memory)
         case Product(a, b, out):
-            np.matmul(memory.region(a), memory.region(b), out=memory.region(out))
+            left, right = (memory.region(x.region).reshape(memory.sizes(x.shape)) for x in (a, b))
+            np.matmul(left, right, out=memory.region(out.region))
         case Call() as call:
             run_call(call, memory)
         case Report(alert, details):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from trainops.compiler.plan.matrices import only_regroups
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.loops import body_of
 from trainops.compiler.graph.nodes import Guard, Node, Shape, Tensor
@@ -77,6 +78,11 @@ def _streamed(node: Node) -> tuple[Tensor, ...]:
     return ()
 
 
+def is_matrix_product(node: Node) -> bool:
+    """A matrix times a vector is not: that is a reduction."""
+    return isinstance(node.primitive, p.Product) and node.outputs[0].shape[-1] != 1
+
+
 def _is_complex(node: Node) -> bool:
     return any(x.dtype.kind == "c" for x in (*node.inputs, *node.outputs))
 
@@ -107,6 +113,8 @@ def fuse(nodes: list[Node], kept: Iterable[Tensor] = ()) -> Fusion:
     fusion, sizes = Fusion(), Counter[Node]()
     # The one loop that can compute a tensor in place, or None once it is needed anywhere else.
     wanted_by: dict[Tensor, Node | None] = dict.fromkeys(map(resolved, kept))
+    # Products find their way through any layout. All other readers need one stride for each axis.
+    strided = set(wanted_by)
 
     def can_join(node: Node, root: Node) -> bool:
         shape, gathers = node.outputs[0].shape, isinstance(node.primitive, p.Gather)
@@ -141,6 +149,10 @@ def fuse(nodes: list[Node], kept: Iterable[Tensor] = ()) -> Fusion:
                 root = user
                 sizes[root] += 1
                 fusion.inlined.add(node)
+        elif only_regroups(node) and node.outputs[0] not in strided:
+            fusion.inlined.add(node)
+        passes_on = is_matrix_product(node) or (node in fusion.inlined and root is node)
+        strided.update(map(resolved, list(node.dependencies())[len(node.inputs) * passes_on :]))
         streamed = Counter(_streamed(node))
         for x in node.dependencies():
             streamed[x] -= 1

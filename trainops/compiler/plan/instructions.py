@@ -1,9 +1,10 @@
 """What an engine has to run: six kinds of instruction over strided memory."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 from trainops.base.dtypes import INT64, Array, DType
 from trainops.compiler.graph import primitives as p
@@ -107,16 +108,57 @@ class Reduction:
         return [self.store]
 
 
+class Run(NamedTuple):
+    length: Length
+    stride: int
+
+
+Runs: TypeAlias = tuple[Run, ...]
+"""Nested axes that count as one, from the outermost. Only a run that stands alone can be a `Count`."""
+
+
+def length_of(runs: Runs) -> Length:
+    return runs[0].length if len(runs) == 1 else math.prod(most(run.length) for run in runs)
+
+
+class Matrices(NamedTuple):
+    """Matrices along the axes of `stack`. A convolution's rows are its windows, where they lie in the image."""
+
+    access: Access
+    stack: Runs
+    rows: Runs
+    columns: Runs
+
+    @classmethod
+    def of(cls, region: Region) -> Self:
+        *stack, rows, columns = map(Run, region.shape, region.access.strides)
+        return cls(region.access._replace(strides=()), tuple(stack), (rows,), (columns,))
+
+    @property
+    def shape(self) -> tuple[Length, ...]:
+        return (*(run.length for run in self.stack), length_of(self.rows), length_of(self.columns))
+
+    @property
+    def region(self) -> Region:
+        """With an axis for each run."""
+        lengths, strides = zip(*self.stack, *self.rows, *self.columns, strict=True)
+        return Region(self.access._replace(strides=strides), lengths)
+
+
+PANEL_COLUMNS = 32
+"""The right-hand matrix of a product is read fastest in contiguous panels of this width."""
+
+
 @dataclass(eq=False)
 class Product:
-    """out = a @ b over equal leading axes. Rows of `out` are contiguous."""
+    """out = a @ b over equal stacks. `out` has one run each way, and its rows are contiguous."""
 
-    a: Region
-    b: Region
-    out: Region
+    a: Matrices
+    b: Matrices
+    out: Matrices
 
     def regions(self) -> list[Region]:
-        return [self.a, self.b, self.out]
+        return [self.a.region, self.b.region, self.out.region]
 
     def written(self) -> Iterable[Access]:
         return [self.out.access]

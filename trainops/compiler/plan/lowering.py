@@ -4,6 +4,9 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from trainops.compiler.plan.fusion import is_matrix_product
+from trainops.compiler.plan.instructions import Matrices
+from trainops.compiler.plan.matrices import regrouped
 from trainops.base.dtypes import BOOL, FLOAT32, INT64, is_half
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.loops import body_of
@@ -204,10 +207,11 @@ class _Lowering:
         if not output.size or a.shape[-1] == 0:
             self._fill(output, 0)
             return
-        left, right, out = self._region(a), self._region(b), self._places.allocate(output)
-        if output.shape[-1] != 1:
-            self._emit(Product(left, right, Region(out, self._places.lengths(output.shape))))
+        out = self._places.allocate(output)
+        if is_matrix_product(self._node):
+            self._emit(Product(self._matrices(a), self._matrices(b), Matrices.of(self._region(output))))
             return
+        left, right = self._region(a), self._region(b)
         # A matrix times a vector is a reduction, taken in the order in which the matrix is stored.
         rows, depth = a.rank - 2, a.rank - 1
         vector = right.access._replace(strides=(*right.access.strides[:-2], 0, right.access.strides[-2]))
@@ -217,6 +221,23 @@ class _Lowering:
         kernel = self._kernel(tuple(a.shape[axis] for axis in order))
         x, y = (kernel.load(strides.along(access, order)) for access in (left.access, vector))
         self._reduce(kernel, x * y, "add", [order.index(depth)], strides.along(store, order))
+
+    def _matrices(self, x: Tensor) -> Matrices:
+        steps: list[Node] = []
+        while (x := resolved(x)).node in self._fusion.inlined:
+            steps.insert(0, x.node)
+            x = x.node.inputs[0]
+        source = self._region(x)
+        while (matrices := regrouped(source, steps)) is None:
+            kernel, node = self._kernel(x.shape), steps.pop(0)
+            if isinstance(node.primitive, p.View):
+                place = strides.viewed(source.access, node.primitive)
+            else:
+                self._loop(kernel, [kernel.load(source.access)], [place := dense(x)])
+                place = dense(node.outputs[0], place.buffer)
+            x = node.outputs[0]
+            source = Region(place, bounds(x.shape))
+        return matrices
 
     def _scan(self, node: Node, scan: p.Scan[Tensor]) -> None:
         """Each pass copies its slices in, runs the body on memory of its own, and copies its results out."""

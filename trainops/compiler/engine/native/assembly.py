@@ -1,7 +1,7 @@
 """A small builder of LLVM IR text. It is given generated names and numbers only, never a user's text."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeAlias
 
@@ -25,16 +25,17 @@ class Cell:
 
 
 class Function:
-    """A function `void (ptr %args, i64 %begin, i64 %end)`, where `%args` points to 64-bit words."""
+    """A function of pointers and then words, with no result. A kernel's `%args` points to 64-bit words."""
 
-    def __init__(self) -> None:
+    def __init__(self, pointers: Sequence[str] = ("%args",), words: Sequence[str] = ("%begin", "%end")) -> None:
+        self._parameters = _typed(pointers, words)
         self.declarations: set[str] = set()
         self._numbers = itertools.count()
         self._locals: list[str] = []
         self._lines: list[str] = []
 
     def text(self, name: str) -> str:
-        header = f"define void @{name}(ptr %args, i64 %begin, i64 %end) nounwind {{"
+        header = f"define void @{name}({self._parameters}) nounwind {{"
         return "\n".join([header, *self._locals, *self._lines, "ret void", "}"])
 
     def do(self, instruction: str) -> None:
@@ -57,6 +58,17 @@ class Function:
             return self.value(instruction)
         self.do(instruction)
         return ""
+
+    def invoke(self, code: str, pointers: Sequence[str], words: Sequence[Word]) -> None:
+        """Call another `Function` by its address."""
+        self.do(f"call void {code}({_typed(pointers, words)})")
+
+    def prefetch(self, address: str) -> None:
+        """Start fetching a cache line to be read. It cannot fault, wherever it points."""
+        self.call("void", "llvm.prefetch.p0", ("ptr", address), ("i32", 0), ("i32", 3), ("i32", 1))
+
+    def choose(self, condition: str, a: Word, b: Word, kind: str = "i64") -> str:
+        return self.value(f"select i1 {condition}, {kind} {a}, {kind} {b}")
 
     def add(self, a: Word, b: Word) -> Word:
         if isinstance(a, int) and isinstance(b, int):
@@ -130,8 +142,8 @@ class Function:
         self.do(f"br label %{top}\n{after}:")
 
     @contextmanager
-    def loop(self, begin: Word, end: Word, step: int = 1) -> Iterator[Word]:
-        if isinstance(begin, int) and isinstance(end, int) and begin < end <= begin + step:
+    def loop(self, begin: Word, end: Word, step: Word = 1) -> Iterator[Word]:
+        if isinstance(begin, int) and isinstance(end, int) and isinstance(step, int) and 0 < end - begin <= step:
             yield begin
             return
         counter, top = Cell(self, "i64", begin), self.label()
@@ -141,3 +153,7 @@ class Function:
             yield index
             counter.set(following := self.value(f"add nsw i64 {index}, {step}"))
             self.jump(top, self.compare("slt", following, end))
+
+
+def _typed(pointers: Sequence[str], words: Sequence[Word]) -> str:
+    return ", ".join([*(f"ptr {each}" for each in pointers), *(f"i64 {each}" for each in words)])

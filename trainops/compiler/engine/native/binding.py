@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from collections.abc import Mapping
+from trainops.compiler.engine.native.calls import CHUNKS_PER_THREAD, UNSPLIT, Argument, Binding
+from trainops.compiler.engine.native.products.binding import bind_product
 from trainops.base.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array, is_half
 from trainops.compiler.engine.host import HostMemory
-from trainops.compiler.engine.native import lines, loops, products
+from trainops.compiler.engine.native import lines, loops
 from trainops.compiler.engine.native import routines as compiled
 from trainops.compiler.engine.native.approximations import expanded
 from trainops.compiler.engine.native.assembly import Function
@@ -28,25 +31,12 @@ from trainops.compiler.plan.instructions import (
 )
 from trainops.compiler.scalar.formula import Formula
 
-UNSPLIT = 1 << 62
-
-# Below about this many scalar operations, or multiply-adds, a second thread costs more than it saves.
+# Below about this many scalar operations a second thread costs more than it saves.
 _LOOP_GRAIN = 100_000
-_PRODUCT_GRAIN = 1_000_000
-_CHUNKS_PER_THREAD = 4
 _LINE_COST = 10
 _LEAST_ROOM = 12
 _CACHED_BYTES = 1 << 19
 _STREAMED_BYTES = 1 << 24
-
-
-class Binding(NamedTuple):
-    """A kernel to run over 0 up to the number at the address `length`, `chunk` at a time."""
-
-    source: Source
-    args: list[int]
-    length: int
-    chunk: int = UNSPLIT
 
 
 class Binder:
@@ -64,6 +54,16 @@ class Binder:
             return access.offset
         return int(self._memory.flat(access.buffer).ctypes.data) + access.offset * access.dtype.itemsize
 
+    def word(self, argument: Argument, code: Mapping[Source, int]) -> int:
+        match argument:
+            case Access():
+                return self.address(argument)
+            case Source():
+                return code[argument]
+            case list():
+                return self.keep([self.word(each, code) for each in argument])
+        return argument
+
     def _length(self, length: Length) -> int:
         return self.address(length.place) if isinstance(length, Count) else self.keep([length])
 
@@ -73,7 +73,7 @@ class Binder:
             case Loop() | Reduction() if _compiles(work.formula):
                 return self._nest(work)
             case Product() if work.out.access.dtype in (FLOAT32, FLOAT64):
-                return self._product(work)
+                return bind_product(work, self._threads)
             case Call():
                 return self._routine(work)
         return None
@@ -108,38 +108,12 @@ class Binder:
         rows, *inner = map(most, work.shape)
         scattered = sum(bool(load.lookup) and _operand(load, 0).prefetch for load in work.loads)
         cost = math.prod(inner) * (len(expanded(work.formula).terms) + 2) + 100 * scattered
-        chunks = min(rows * cost // _LOOP_GRAIN, self._threads * _CHUNKS_PER_THREAD)
+        chunks = min(rows * cost // _LOOP_GRAIN, self._threads * CHUNKS_PER_THREAD)
         if self._threads == 1 or chunks < 2:
             return UNSPLIT
         # Chunks of a flat loop end on whole vectors and cache lines.
         unit = 1 if inner else 64
         return -(-rows // (unit * max(self._threads, chunks - chunks % self._threads))) * unit
-
-    def _product(self, work: Product) -> Binding | None:
-        a, b, out = (region.access for region in work.regions())
-        *batch, m, n = work.out.shape
-        k, counts = work.a.shape[-1], [size for size in batch if isinstance(size, int)]
-        if len(counts) < len(batch):
-            return None
-        matrices = math.prod(counts)
-        positions = np.indices(counts, np.int64).reshape(len(counts), matrices).T
-        offsets = np.stack([positions @ np.array(each.strides[:-2], np.int64) for each in (a, b, out)], 1)
-        grains = matrices * most(m) * most(n) * most(k) // _PRODUCT_GRAIN
-        threads, width = min(self._threads, max(1, grains)), products.panel_width(out.dtype)
-        if grains and most(n) <= width // 2:  # Only a large product repays compiling a second kernel.
-            width //= 2
-        rows, columns = _blocks(most(m), most(n), width, -(-threads // matrices))
-        grid = -(-most(m) // rows), -(-most(n) // columns)
-        args = [
-            *map(self.address, (a, b, out)),
-            *map(self._length, (m, n, k)),
-            self.keep(offsets),
-            *(*a.strides[-2:], *b.strides[-2:], out.strides[-2]),
-            *(rows, columns, *grid),
-        ]
-        tasks = matrices * math.prod(grid)
-        chunk = max(1, tasks // (threads * _CHUNKS_PER_THREAD)) if threads > 1 else UNSPLIT
-        return Binding(Source(products.write_product, (out.dtype, width)), args, self.keep([tasks]), chunk)
 
     def _routine(self, call: Call) -> Binding | None:
         (source, shape), settings = call.inputs[0], call.routine.settings

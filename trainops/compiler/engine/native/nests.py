@@ -126,12 +126,7 @@ class Nest:
                 at.base, memory_type(operand.dtype), f.add(at.offset, f.mul(row, operand.row_stride))
             )
             for line in range(0, min(row_bytes, _PREFETCH_LINES * CACHE_LINE), CACHE_LINE):
-                self._hint(address, line)
-
-    def _hint(self, address: str, ahead: int) -> None:
-        """Start fetching a cache line. It cannot fault, wherever it points."""
-        f, for_reading = self.function, (("i32", 0), ("i32", 3), ("i32", 1))
-        f.call("void", "llvm.prefetch.p0", ("ptr", f.at(address, "i8", ahead)), *for_reading)
+                f.prefetch(f.at(address, "i8", line))
 
     def over(
         self, axes: Sequence[int], positions: Sequence[Position], body: Callable[[Sequence[Position]], None]
@@ -187,7 +182,7 @@ class Nest:
         if width == 1 or (stride == 1 and not at.indices):
             address = f.at(at.base, element, at.offset)
             if operand.prefetch and operand.index_strides is None and width > 1:
-                self._hint(address, _STREAM_AHEAD)
+                f.prefetch(f.at(address, "i8", _STREAM_AHEAD))
             raw = f.value(f"load <{width} x {element}>, ptr {address}, align 1")
             return self.printer.decode(raw, operand.dtype, width)
         assert axis is not None

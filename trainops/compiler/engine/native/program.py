@@ -9,7 +9,8 @@ from trainops.base.dtypes import Array, DType
 from trainops.base.machine import usable_cores
 from trainops.compiler.engine.host import HostMemory
 from trainops.compiler.engine.native import threads as pools
-from trainops.compiler.engine.native.binding import UNSPLIT, Binder, Binding
+from trainops.compiler.engine.native.binding import Binder
+from trainops.compiler.engine.native.calls import UNSPLIT, Binding
 from trainops.compiler.engine.native.driver import DRIVER, Control, Row
 from trainops.compiler.engine.native.jit import Source, compile_all
 from trainops.compiler.engine.numpy_kernels import execute
@@ -29,7 +30,8 @@ class NativeProgram(Program):
         bindings = [[self._binder.bind(each.work) for each in plan.instructions] for plan in plans]
         bound = [binding for table in bindings for binding in table if binding]
         shares = any(binding.chunk != UNSPLIT for binding in bound)
-        code = compile_all([DRIVER, *[pools.HELPER] * shares, *(binding.source for binding in bound)])
+        sources = (source for binding in bound for source in binding.sources())
+        code = compile_all([DRIVER, *[pools.HELPER] * shares, *sources])
         self._tables = [self._table(plan, table, code) for plan, table in zip(plans, bindings, strict=True)]
         self._drive = pools.KERNEL(code[DRIVER])
         self._control = control = np.zeros(Control.SIZE, np.int64)
@@ -46,12 +48,8 @@ class NativeProgram(Program):
             if isinstance(instruction.work, Repeat):
                 row[Row.BACK] = instruction.work.length
             elif binding:
-                row[: Row.GUARD] = (
-                    code[binding.source],
-                    binder.keep(binding.args),
-                    binding.length,
-                    binding.chunk,
-                )
+                words = binding.source, [*binding.args], binding.length, binding.chunk
+                row[: Row.GUARD] = [binder.word(each, code) for each in words]
         return table
 
     def start_timing(self) -> None:

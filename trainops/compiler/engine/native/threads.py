@@ -77,10 +77,6 @@ def now(f: Function) -> Word:
     return f.add(f.mul(f.word(moment), 10**9), f.word(moment, 1))
 
 
-def run_kernel(f: Function, kernel: str, args: str, begin: Word, end: Word) -> None:
-    f.do(f"call void {kernel}(ptr {args}, i64 {begin}, i64 {end})")
-
-
 def _peek(f: Function, shared: str, word: _Word) -> str:
     return f.value(f"load atomic i64, ptr {f.at(shared, 'i64', word.value)} acquire, align 8")
 
@@ -101,7 +97,7 @@ def _take_chunks(f: Function, shared: str, *, from_front: bool) -> None:
             size = f.word(shared, _Word.CHUNK)
             begin = f.mul(front if from_front else f.sub(back, 1), size)
             end = f.least(f.add(begin, size), f.word(shared, _Word.LENGTH))
-            run_kernel(f, f.pointer(shared, _Word.KERNEL), f.pointer(shared, _Word.ARGS), begin, end)
+            f.invoke(f.pointer(shared, _Word.KERNEL), [f.pointer(shared, _Word.ARGS)], [begin, end])
             _change(f, shared, _Word.UNFINISHED, "sub", 1)
 
 
@@ -140,7 +136,7 @@ def share(f: Function, shared: str, kernel: str, args: str, length: Word, chunk:
             _spin(f, spins)
         _change(f, shared, _Word.OWNED, "xchg", 0)
         f.jump(done)
-    run_kernel(f, kernel, args, 0, length)
+    f.invoke(kernel, [args], [0, length])
     f.start(done)
 
 

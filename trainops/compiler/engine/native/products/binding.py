@@ -1,0 +1,94 @@
+"""Choosing the parts of the kernel for one product, and cutting its result into tasks."""
+
+import math
+from collections.abc import Sequence
+
+from trainops.base.dtypes import DType
+from trainops.compiler.engine.native import jit
+from trainops.compiler.engine.native.calls import CHUNKS_PER_THREAD, UNSPLIT, Argument, Binding, place_of
+from trainops.compiler.engine.native.jit import Source
+from trainops.compiler.engine.native.products import packing
+from trainops.compiler.engine.native.products.elements import MOST_ROWS, PANELS, panel_size
+from trainops.compiler.engine.native.products.offsets import OFFSETS, described
+from trainops.compiler.engine.native.products.strips import write_strip
+from trainops.compiler.engine.native.products.tasks import Arguments, write_tasks
+from trainops.compiler.plan.instructions import PANEL_COLUMNS, Count, Matrices, Product, Run, most
+
+# Below about this many multiply-adds a second thread costs more than it saves, as does compiling more parts.
+_GRAIN = 1_000_000
+_SHORT = 4
+
+
+def bind_product(work: Product, threads: int) -> Binding | None:
+    """None if the number of matrices depends on the data."""
+    a, b, out, dtype = work.a, work.b, work.out, work.out.access.dtype
+    *batch, m, n = out.shape
+    if any(isinstance(length, Count) for length in batch):
+        return None
+    k, matrices = a.shape[-1], math.prod(map(most, batch))
+    grains = matrices * most(m) * most(n) * most(k) // _GRAIN
+    threads, (height, width) = min(threads, max(1, grains)), _tile(dtype)
+    if grains and most(n) <= width // 2:
+        width //= 2
+    rows, columns = _blocks(most(m), most(n), height, width, -(-threads // matrices))
+    grid = -(-most(m) // rows), -(-most(n) // columns)
+    short = _SHORT if grains and rows < 16 * height and most(m) % height else 0
+    # A transposed a touches a cache line for each k, so it is copied where several panels reuse it.
+    copies_a = grains and columns > 2 * width and _are_neighbours(a.rows, height)
+    pack_b = _packer(b, width)
+    args = Arguments[Argument](
+        *(a.access, b.access, out.access, *map(place_of, (m, n, k))),
+        *map(described, (a.stack, a.rows, a.columns, b.stack, b.rows, b.columns, out.stack)),
+        copied_rows=described([Run(PANELS, panel_size(height)), Run(height, 1)]),
+        copied_depths=described([Run(k, height)]),
+        offsets=OFFSETS,
+        pack_a=Source(packing.write_lines, (dtype, height)) if copies_a else 0,
+        pack_b=pack_b or 0,
+        tall_strip=Source(write_strip, (dtype, height, width)),
+        short_strip=Source(write_strip, (dtype, short, width)) if short else 0,
+        short=short,
+        b_step=width if pack_b else b.rows[0].stride,
+        out_row=out.rows[0].stride,
+        block_rows=rows,
+        block_columns=columns,
+        row_blocks=grid[0],
+        column_blocks=grid[1],
+    )
+    tasks = matrices * math.prod(grid)
+    chunk = max(1, tasks // (threads * CHUNKS_PER_THREAD)) if threads > 1 else UNSPLIT
+    return Binding(Source(write_tasks, (dtype, height, width)), args, [tasks], chunk)
+
+
+def _tile(dtype: DType) -> tuple[int, int]:
+    """The rows and columns whose sums stay in registers. Wider lines of b are used for more rows."""
+    target = jit.target()
+    line_bytes = 2 * max(target.vector_bytes, target.registers)
+    return 8 if line_bytes > 64 else 6, line_bytes // dtype.itemsize
+
+
+def _are_neighbours(runs: Sequence[Run], count: int) -> bool:
+    """Whether positions are contiguous within each group of `count`."""
+    return runs[-1].stride == 1 and (len(runs) == 1 or most(runs[-1].length) % count == 0)
+
+
+def _packer(b: Matrices, width: int) -> Source | None:
+    dtype, n = b.access.dtype, b.shape[-1]
+    if not _are_neighbours(b.columns, width):
+        contiguous = _are_neighbours(b.rows, packing.LANE_BYTES // dtype.itemsize)
+        return Source(packing.write_transposed, (dtype, width, contiguous))
+    is_packed = isinstance(n, int) and n % width == 0 and len(b.rows) == 1
+    return None if is_packed and b.rows[0].stride <= PANEL_COLUMNS else Source(packing.write_lines, (dtype, width))
+
+
+def _blocks(m: int, n: int, height: int, width: int, threads: int) -> tuple[int, int]:
+    """The rows and columns of a task, so that `threads` threads get equal shares.
+
+    Each task copies its own columns of b, so columns are split before rows while they stay wide.
+    """
+    panels = -(-n // width)
+    across = -(-panels // PANELS)
+    if across % threads and panels >= threads * PANELS // 2:
+        across += -across % threads
+    down = -(-m // MOST_ROWS)
+    down += -down % (threads // math.gcd(across, threads))
+    return -(-m // (down * height)) * height, -(-panels // across) * width

@@ -1,0 +1,42 @@
+"""What the parts of the product kernel share: its sizes, and memory seen as elements of one type."""
+
+from trainops.base.dtypes import DType
+from trainops.compiler.engine.native.assembly import Function, Word
+from trainops.compiler.engine.native.lanes import Lanes, Printer, register_type
+
+DEPTH = 256
+PANELS = 8
+"""So many panels are copied at a time: at most 256 KiB, to stay in the L2 cache."""
+MOST_ROWS = 528
+"""The rows of a task: enough to repay its copy of b."""
+
+
+def panel_size(width: int) -> int:
+    """One line more than it needs, or all the panels would compete for the same sets of the cache."""
+    return (DEPTH + 1) * width
+
+
+class Elements:
+    def __init__(self, function: Function, dtype: DType) -> None:
+        self.f, self.printer = function, Printer(function)
+        self.dtype, self.element = dtype, register_type(dtype)
+
+    def at(self, pointer: Word, *offsets: Word) -> str:
+        for offset in offsets:
+            pointer = self.f.at(str(pointer), self.element, offset)
+        return str(pointer)
+
+    def load(self, pointer: str, width: int) -> Lanes:
+        name = self.f.value(f"load <{width} x {self.element}>, ptr {pointer}, align 1")
+        return Lanes(name, self.dtype, width)
+
+    def store(self, value: Lanes, pointer: str) -> None:
+        self.f.do(f"store {value}, ptr {pointer}, align 1")
+
+    def copy_some(self, target: str, source: str, count: Word, most: int) -> None:
+        """Copy in pieces of 16, 8, 4...; masked stores are slow on some CPUs."""
+        f = self.f
+        for size in (1 << bit for bit in reversed(range(most.bit_length()))):
+            with f.when(f.compare("ne", f.binary("and", count, size), 0)):
+                done = f.binary("and", count, -2 * size)
+                self.store(self.load(self.at(source, done), size), self.at(target, done))
