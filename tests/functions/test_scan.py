@@ -191,5 +191,6 @@ def test_the_plan_does_not_grow_with_the_slices_and_its_memory_is_linear():
       train: {op: Minimize, loss: Mean(y), optimizer: Adam}
     """
     short, long = (plan_of(spec, times=times) for times in (64, 1024))
-    assert len(long.instructions) == len(short.instructions)
+    assert list(map(len, long.loops())) == list(map(len, short.loops()))
+    assert len(long.instructions) <= len(short.instructions) + 1  # A large sum goes by blocks.
     assert long.arena_bytes <= 16 * short.arena_bytes

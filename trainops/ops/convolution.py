@@ -7,9 +7,10 @@ from trainops.compiler.graph.composites import Slide, Window
 from trainops.compiler.graph.elementwise import as_float, promote
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.errors import InputError
+from trainops.ops.filters import convolve, convolve_depthwise
 from trainops.ops.registry import op
 from trainops.ops.values import Ints
-from trainops.ops.windows import average_pool, convolve, convolve_depthwise, max_pool, same
+from trainops.ops.windows import average_pool, max_pool, same
 
 
 @dataclass

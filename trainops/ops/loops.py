@@ -159,6 +159,8 @@ class _Body:
             self._results = [unguarded(x, guard) for x in self._results]
         with graph.under(guard):
             loop = Loop(dict(zip(self._carries, firsts, strict=True)), self._sequences, self._results)
+            if graph.training:
+                loop.keep_products()
             node = loop.build(reverse=reverse, checks=checks)
         graph.effects[self._first_effect :] = [x.node for x in tokens if x not in varying]
         if checks:

@@ -11,10 +11,11 @@ from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.scalar.algebra import where
 from trainops.errors import InputError
 from trainops.ops.convolution import AvgPool, MaxPool
+from trainops.ops.filters import convolve
 from trainops.ops.registry import op
 from trainops.ops.tf.backprop import pull_back, transposed
 from trainops.ops.values import Dims, Ints
-from trainops.ops.windows import convolve, on_each_plane, planes_of, same, tap_axes, windows_of
+from trainops.ops.windows import on_each_plane, planes_of, same, tap_axes, windows_of
 
 
 def _channels(x: Tensor, data_format: str) -> int:

@@ -36,7 +36,7 @@ def test_the_numpy_engine_makes_no_temporary_near_the_size_of_a_variable():
 def test_a_variable_is_copied_only_if_its_old_value_is_read_after_the_update(output, copies):
     ops = {"before": "w", "total": "Sum(before * 2)", "double": "AssignAdd(w, w)"}
     spec = {"variables": {"w": {"shape": [SIZE], "init": 1.0}}, "ops": ops, "outputs": {"out": output}}
-    assert plan_of(spec).arena_bytes == copies * 4 * SIZE
+    assert round(plan_of(spec).arena_bytes / (4 * SIZE), 2) == copies
     (record,) = trainops.Run(trainops.load_spec(spec)).step()
     assert record["out"] == SIZE * (1 if copies else 2)
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -72,7 +73,19 @@ def _read(access: Access, block: Block, memory: HostMemory) -> Array:
     return _window(access, block, memory)
 
 
+def _settled(access: Access, memory: HostMemory) -> Access:
+    """Without its lookup, if that is the same at every position."""
+    if not access.lookup or any(access.lookup.indices.strides):
+        return access
+    indices, stride = access.lookup
+    index = memory.scalar(indices) if indices.buffer else indices.offset
+    return access._replace(offset=access.offset + index * stride, lookup=None)
+
+
 def _loop(loop: Loop, memory: HostMemory) -> None:
+    if any(store.lookup for store in loop.stores) and not loop.accumulates and all(memory.sizes(loop.shape)):
+        loads, stores = (tuple(_settled(x, memory) for x in side) for side in (loop.loads, loop.stores))
+        loop = replace(loop, loads=loads, stores=stores)
     for block in itertools.product(*_cuts(memory.sizes(loop.shape))):
         inputs = [_read(load, block, memory) for load in loop.loads]
         if loop.stores[0].lookup:

@@ -3,6 +3,7 @@
 One large product is several times faster than a small one in each pass.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from trainops.compiler.graph import layout
@@ -108,6 +109,26 @@ class Loop:
                     return lambda: segment_sum(flatten(indices(), values()), x.shape[0], sparse=sparse)
         whole = self.stack(x)
         return lambda: reduce_sum(whole(), [0])
+
+    def keep_products(self) -> None:
+        """Let the gradient read each pass's products, with what is added to them, and not repeat them."""
+        users = defaultdict(list)
+        for node in self._body.nodes:
+            for x in node.inputs:
+                users[x].append(node)
+        for node in self._body.nodes:
+            if (
+                isinstance(node.primitive, p.Product)
+                and (x := node.outputs[0]) not in self._early
+                and self._is_plain(x)
+            ):
+                while [user.primitive for user in users[x]] == [p.Map("add")]:
+                    if (following := users[x][0].outputs[0]).shape != x.shape or not self._is_plain(
+                        following
+                    ):
+                        break
+                    x = following
+                self._collected[x] = None
 
     def build(self, *, reverse: bool, checks: Iterable[Tensor] = ()) -> Node:
         sequences = dict(self._stacks)

@@ -1,4 +1,4 @@
-"""The gradient of a loop: a loop the other way, which computes each pass again from the carry that it got."""
+"""The gradient of a loop: a loop the other way, which computes again what the forward passes did not keep."""
 
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -25,6 +25,8 @@ def through_loop(
     sequences = dict(zip(scan.slices, given, strict=True))
     for carry, history in zip(scan.carries, node.outputs, strict=False):
         sequences[carry] = before_and_after(history, scan)[0]
+
+    sequences.update(zip(scan.collected, node.outputs[len(scan.carries) :], strict=True))
 
     def sliced(sequence: Tensor) -> Tensor:
         sequences[x := slice_of(sequence)] = sequence

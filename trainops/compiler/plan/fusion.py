@@ -1,17 +1,22 @@
 """Which nodes run at all, and which are computed inside the loop of the node that uses them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from trainops.compiler.plan.matrices import only_regroups
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.loops import body_of
 from trainops.compiler.graph.nodes import Guard, Node, Shape, Tensor
+from trainops.compiler.plan.matrices import only_regroups
 from trainops.compiler.plan.strides import overlapping_axes
+from trainops.compiler.scalar.algebra import COMPARISONS
 
 # Compile time grows faster than a kernel's length.
 _MAX_FUSED = 96
+# A tensor of this size is worth more kernels to spare a pass over it.
+_LARGE = 1 << 15
+_CHEAP = COMPARISONS | {"add", "sub", "mul", "neg", "abs", "max", "min", "not", "and", "or"}
+_MOST_REPEATS = 6
 
 
 def resolved(x: Tensor) -> Tensor:
@@ -83,6 +88,25 @@ def is_matrix_product(node: Node) -> bool:
     return isinstance(node.primitive, p.Product) and node.outputs[0].shape[-1] != 1
 
 
+def is_padding(node: Node) -> bool:
+    """Whether a node just puts margins around a large tensor."""
+    if not isinstance(spread := node.primitive, p.Spread):
+        return False
+    (x,), (output,) = node.inputs, node.outputs
+    in_order = spread.view.moves == tuple((axis, 1) for axis in range(output.rank))
+    return in_order and x.size >= _LARGE and not (x.counts() or output.counts())
+
+
+def _is_cheaper_than_memory(node: Node, readers: Counter[Tensor]) -> bool:
+    """Whether each reader had better compute this again: it then loads one tensor in place of another."""
+    output = node.outputs[0]
+    if not (isinstance(node.primitive, p.Map) and node.primitive.op in _CHEAP and output.size >= _LARGE):
+        return False
+    large = {x for x in map(resolved, node.inputs) if 4 * x.size > output.size}
+    # A mask is smaller than its source, and so worth storing unless that is stored anyway.
+    return len(large) < 2 and all(x.dtype.itemsize <= output.dtype.itemsize or readers[x] > 1 for x in large)
+
+
 def _is_complex(node: Node) -> bool:
     return any(x.dtype.kind == "c" for x in (*node.inputs, *node.outputs))
 
@@ -92,13 +116,14 @@ class Fusion:
     """`inlined` nodes have no buffer. `last_read` is the last position to need a tensor's memory.
 
     `copied` views are small parts of a state that outlive its update, and get memory of their own.
-    `used` are the tensors that some node reads.
+    `used` are the tensors that some node reads. `padded` ones are computed straight into a node's padding.
     """
 
     inlined: set[Node] = field(default_factory=set)
     copied: set[Node] = field(default_factory=set)
     last_read: dict[Tensor, int] = field(default_factory=dict)
     used: set[Tensor] = field(default_factory=set)
+    padded: dict[Tensor, Node] = field(default_factory=dict)
 
 
 def fuse(nodes: list[Node], kept: Iterable[Tensor] = ()) -> Fusion:
@@ -111,8 +136,11 @@ def fuse(nodes: list[Node], kept: Iterable[Tensor] = ()) -> Fusion:
         for version in node.inputs[: len(node.outputs)]
     }
     fusion, sizes = Fusion(), Counter[Node]()
-    # The one loop that can compute a tensor in place, or None once it is needed anywhere else.
-    wanted_by: dict[Tensor, Node | None] = dict.fromkeys(map(resolved, kept))
+    readers = Counter(
+        resolved(x) for node in nodes if not isinstance(node.primitive, p.Alias) for x in node.inputs
+    )
+    # The loops that can compute a tensor in place, and None if it is needed anywhere else.
+    wanted_by: dict[Tensor, set[Node | None]] = defaultdict(set, {resolved(x): {None} for x in kept})
     # Products find their way through any layout. All other readers need one stride for each axis.
     strided = set(wanted_by)
 
@@ -142,24 +170,31 @@ def fuse(nodes: list[Node], kept: Iterable[Tensor] = ()) -> Fusion:
                 read(node.inputs[0], until)
         if isinstance(node.primitive, p.Alias):
             continue
-        root = node
+        roots, output = [node], node.outputs[0]
         if isinstance(node.primitive, p.Map | p.Gather):
-            user = wanted_by.get(node.outputs[0])
-            if user and can_join(node, user):
-                root = user
-                sizes[root] += 1
+            users = wanted_by.get(output, set())
+            joinable = [user for user in users if user and can_join(node, user)]
+            if (
+                0
+                < len(joinable)
+                == len(users)
+                <= (_MOST_REPEATS if _is_cheaper_than_memory(node, readers) else 1)
+            ):
+                sizes.update(roots := joinable)
                 fusion.inlined.add(node)
-        elif only_regroups(node) and node.outputs[0] not in strided:
+            elif paddings := [
+                user for user in joinable if is_padding(user) and resolved(user.inputs[0]) is output
+            ]:
+                fusion.padded[output] = min(paddings, key=lambda user: user.position)
+        elif only_regroups(node) and output not in strided:
             fusion.inlined.add(node)
-        passes_on = is_matrix_product(node) or (node in fusion.inlined and root is node)
+        passes_on = is_matrix_product(node) or (node in fusion.inlined and roots == [node])
         strided.update(map(resolved, list(node.dependencies())[len(node.inputs) * passes_on :]))
-        streamed = Counter(_streamed(node))
+        streamed, last = Counter(_streamed(node)), max(root.position for root in roots)
         for x in node.dependencies():
             streamed[x] -= 1
-            source = resolved(x)
-            alone = streamed[x] >= 0 and wanted_by.get(source, root) is root
-            wanted_by[source] = root if alone else None
-            read(x, root.position)
+            wanted_by[resolved(x)].update(roots if streamed[x] >= 0 else [None])
+            read(x, last)
     fusion.used = set(wanted_by)
     return fusion
 

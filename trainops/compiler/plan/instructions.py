@@ -122,7 +122,7 @@ def length_of(runs: Runs) -> Length:
 
 
 class Matrices(NamedTuple):
-    """Matrices along the axes of `stack`. A convolution's rows are its windows, where they lie in the image."""
+    """Matrices along the axes of `stack`. A convolution's rows are its windows, left in the image."""
 
     access: Access
     stack: Runs

@@ -64,15 +64,6 @@ def dense(x: Tensor, buffer: Buffer | None = None) -> Access:
     return Access(buffer or Buffer(x.dtype, x.size), 0, contiguous(bounds(x.shape)))
 
 
-def stacked(x: Tensor) -> Access:
-    """New memory for a stack over time. Time lies inside the rows, as products over all of it want it."""
-    time, *rest = bounds(x.shape)
-    if len(rest) < 2:
-        return dense(x)
-    row, step, *inner = contiguous([rest[0], time, *rest[1:]])
-    return Access(Buffer(x.dtype, x.size), 0, (step, row, *inner))
-
-
 def slice_at(sequence: Access, time: Access | int, later: int = 0) -> Access:
     """One slice of a sequence: `later` after the fixed time, or after that which a counter holds."""
     step, *strides = sequence.strides

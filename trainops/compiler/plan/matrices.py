@@ -37,7 +37,7 @@ def regrouped(source: Region, steps: Sequence[Node]) -> Matrices | None:
 
 
 def _dealt(runs: Sequence[Run], shape: Sequence[int]) -> list[Runs] | None:
-    """The runs dealt out to the axes of a shape. They are joined where they can be, and cut where they must."""
+    """The runs dealt out to the axes of a shape. They are joined where possible, and cut where needed."""
     waiting: list[Run] = []
     for length, stride in (run for run in runs if run.length != 1):
         joins = waiting and waiting[-1].stride == most(length) * stride

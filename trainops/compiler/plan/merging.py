@@ -56,7 +56,8 @@ def merge_loops(instructions: list[Instruction]) -> list[Instruction]:
 def _is_plain(loop: Loop) -> bool:
     # Compiled engines leave complex loops to NumPy, which must not get real work with them.
     is_complex = any(term.dtype.kind == "c" for term in loop.formula.terms)
-    return not (is_complex or loop.accumulates or any(store.lookup for store in loop.stores))
+    scatters = any(store.lookup and any(store.lookup.indices.strides) for store in loop.stores)
+    return not (is_complex or loop.accumulates or scatters)
 
 
 def _partner(earlier: list[_Use], barrier: int, last: _Use) -> int | None:
@@ -89,9 +90,10 @@ def _can_join(first: _Use, second: _Use) -> bool:
 def _in_step(stores: Iterable[Access], other: Loop) -> bool:
     """Whether the other loop uses what these write only at the position that is being written."""
     places = {store.buffer: store for store in stores}
-    if any(load.lookup and load.lookup.indices.buffer in places for load in other.loads):
+    accesses = (*other.loads, *other.stores)
+    if any(access.lookup and access.lookup.indices.buffer in places for access in accesses):
         return False
-    return all(places.get(access.buffer, access) == access for access in (*other.loads, *other.stores))
+    return all(places.get(access.buffer, access) == access for access in accesses)
 
 
 def _joined(first: _Use, second: _Use, users: Counter[Buffer]) -> _Use:

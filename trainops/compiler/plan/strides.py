@@ -53,6 +53,18 @@ def along(access: Access, axes: Sequence[int]) -> Access:
     return Access(access.buffer, access.offset, tuple(access.strides[axis] for axis in axes), lookup)
 
 
+def shifted(access: Access, axis: int, steps: int) -> Access:
+    lookup = access.lookup and access.lookup._replace(indices=shifted(access.lookup.indices, axis, steps))
+    return access._replace(offset=access.offset + steps * access.strides[axis], lookup=lookup)
+
+
+def in_blocks(access: Access, axis: int, length: int) -> Access:
+    """`access` with an axis of blocks before `axis`, which then runs within a block of `length`."""
+    lookup = access.lookup and access.lookup._replace(indices=in_blocks(access.lookup.indices, axis, length))
+    strides = (*access.strides[:axis], access.strides[axis] * length, *access.strides[axis:])
+    return access._replace(strides=strides, lookup=lookup)
+
+
 def merged_axes(
     shape: Sequence[Length], accesses: Sequence[Access], axes: Sequence[int]
 ) -> tuple[list[int], list[Length]]:

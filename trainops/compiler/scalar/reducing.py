@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from trainops.base.dtypes import FLOAT32, Array, DType, is_half
+from trainops.compiler.scalar.blocks import block_of
 from trainops.compiler.scalar.reference import OPERATIONS, accumulator_dtype, convert, identity
 
 ROW_LANES = 8
@@ -13,6 +14,23 @@ ROW_LANES = 8
 
 def reduce(kind: str, x: Array, axes: tuple[int, ...]) -> Array:
     """Reduce `axes` to length 1, in the accumulator's dtype. `argmax` counts through all of them."""
+    if block := block_of(kind, x.shape, axes):
+        x = _by_blocks(kind, x, axes, *block)
+    return _at_once(kind, x, axes)
+
+
+def _by_blocks(kind: str, x: Array, axes: tuple[int, ...], cut: int, length: int) -> Array:
+    parts = []
+    for part in np.split(x, [x.shape[cut] - x.shape[cut] % length], cut):
+        if size := min(length, part.shape[cut]):
+            blocks = part.reshape(*x.shape[:cut], -1, size, *x.shape[cut + 1 :])
+            parts.append(
+                _at_once(kind, blocks, tuple(axis + (axis >= cut) for axis in axes)).squeeze(cut + 1)
+            )
+    return np.concatenate(parts, cut)
+
+
+def _at_once(kind: str, x: Array, axes: tuple[int, ...]) -> Array:
     kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     length = math.prod(x.shape[axis] for axis in axes)
     rows = np.moveaxis(x, axes, range(-len(axes), 0)).reshape(math.prod(kept), length)

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trainops.compiler.plan.instructions import Matrices
 from trainops.base.dtypes import FLOAT32, FLOAT64
 from trainops.compiler.engine.cuda.kernel import Kernel, Launch, Temporary, capacity
 from trainops.compiler.engine.cuda.reductions import reduction_launches
-from trainops.compiler.plan.instructions import Access, Count, Product, Reduction, Region, most
+from trainops.compiler.plan.instructions import Access, Count, Matrices, Product, Reduction, Region, most
 from trainops.compiler.plan.strides import contiguous, merged_axes
 from trainops.compiler.scalar.formula import trace
 

@@ -27,7 +27,9 @@ class Cell:
 class Function:
     """A function of pointers and then words, with no result. A kernel's `%args` points to 64-bit words."""
 
-    def __init__(self, pointers: Sequence[str] = ("%args",), words: Sequence[str] = ("%begin", "%end")) -> None:
+    def __init__(
+        self, pointers: Sequence[str] = ("%args",), words: Sequence[str] = ("%begin", "%end")
+    ) -> None:
         self._parameters = _typed(pointers, words)
         self.declarations: set[str] = set()
         self._numbers = itertools.count()
@@ -143,7 +145,12 @@ class Function:
 
     @contextmanager
     def loop(self, begin: Word, end: Word, step: Word = 1) -> Iterator[Word]:
-        if isinstance(begin, int) and isinstance(end, int) and isinstance(step, int) and 0 < end - begin <= step:
+        if (
+            isinstance(begin, int)
+            and isinstance(end, int)
+            and isinstance(step, int)
+            and 0 < end - begin <= step
+        ):
             yield begin
             return
         counter, top = Cell(self, "i64", begin), self.label()

@@ -1,22 +1,20 @@
 """Choosing each instruction's kernel, its argument words, and how it is shared among threads."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 
-from collections.abc import Mapping
-from trainops.compiler.engine.native.calls import CHUNKS_PER_THREAD, UNSPLIT, Argument, Binding
-from trainops.compiler.engine.native.products.binding import bind_product
 from trainops.base.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array, is_half
 from trainops.compiler.engine.host import HostMemory
 from trainops.compiler.engine.native import lines, loops
 from trainops.compiler.engine.native import routines as compiled
 from trainops.compiler.engine.native.approximations import expanded
 from trainops.compiler.engine.native.assembly import Function
+from trainops.compiler.engine.native.calls import CHUNKS_PER_THREAD, UNSPLIT, Argument, Binding
 from trainops.compiler.engine.native.jit import Source, target
 from trainops.compiler.engine.native.nests import Operand
+from trainops.compiler.engine.native.products.binding import bind_product
 from trainops.compiler.graph import routines
 from trainops.compiler.plan.instructions import (
     Access,
@@ -192,16 +190,3 @@ def _operand(access: Access, slot: int) -> Operand:
     return Operand(
         slot, access.dtype, access.strides, buffer is None, lookup.indices.strides, lookup.stride, far
     )
-
-
-def _blocks(m: int, n: int, width: int, threads: int) -> tuple[int, int]:
-    """The rows and columns of a task, so that `threads` threads get equal shares.
-
-    Each task copies its own columns of b, so columns are split before rows while they stay wide.
-    """
-    panels = -(-n // width)
-    across = -(-panels // products.PANELS)
-    if across % threads and panels >= threads * products.PANELS // 2:
-        across += -across % threads
-    down = threads // math.gcd(across, threads)
-    return -(-m // (down * products.TILE_ROWS)) * products.TILE_ROWS, -(-panels // across) * width

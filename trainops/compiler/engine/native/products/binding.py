@@ -37,8 +37,19 @@ def bind_product(work: Product, threads: int) -> Binding | None:
     copies_a = grains and columns > 2 * width and _are_neighbours(a.rows, height)
     pack_b = _packer(b, width)
     args = Arguments[Argument](
-        *(a.access, b.access, out.access, *map(place_of, (m, n, k))),
-        *map(described, (a.stack, a.rows, a.columns, b.stack, b.rows, b.columns, out.stack)),
+        a=a.access,
+        b=b.access,
+        out=out.access,
+        m=place_of(m),
+        n=place_of(n),
+        k=place_of(k),
+        a_matrices=described(a.stack),
+        a_rows=described(a.rows),
+        a_depths=described(a.columns),
+        b_matrices=described(b.stack),
+        b_depths=described(b.rows),
+        b_columns=described(b.columns),
+        out_matrices=described(out.stack),
         copied_rows=described([Run(PANELS, panel_size(height)), Run(height, 1)]),
         copied_depths=described([Run(k, height)]),
         offsets=OFFSETS,
@@ -77,7 +88,11 @@ def _packer(b: Matrices, width: int) -> Source | None:
         contiguous = _are_neighbours(b.rows, packing.LANE_BYTES // dtype.itemsize)
         return Source(packing.write_transposed, (dtype, width, contiguous))
     is_packed = isinstance(n, int) and n % width == 0 and len(b.rows) == 1
-    return None if is_packed and b.rows[0].stride <= PANEL_COLUMNS else Source(packing.write_lines, (dtype, width))
+    return (
+        None
+        if is_packed and b.rows[0].stride <= PANEL_COLUMNS
+        else Source(packing.write_lines, (dtype, width))
+    )
 
 
 def _blocks(m: int, n: int, height: int, width: int, threads: int) -> tuple[int, int]:

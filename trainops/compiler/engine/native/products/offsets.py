@@ -1,4 +1,4 @@
-"""Tables of where rows and columns lie. Through them one kernel reads any layout, sliding windows included."""
+"""Tables of where rows and columns lie. Through them one kernel reads any layout, even sliding windows."""
 
 from collections.abc import Sequence
 

@@ -33,7 +33,9 @@ def write_lines(dtype: DType, width: int) -> Function:
             f.prefetch(e.at(later, offset := f.word("%columns", column)))
             e.store(e.load(e.at(line, offset), width), e.at(_panel(e, column, width), f.mul(i, width)))
         with f.when(f.compare("ne", rest, 0)):
-            e.store(Lanes("zeroinitializer", dtype, width), to := e.at(_panel(e, whole, width), f.mul(i, width)))
+            e.store(
+                Lanes("zeroinitializer", dtype, width), to := e.at(_panel(e, whole, width), f.mul(i, width))
+            )
             e.copy_some(to, e.at(line, f.word("%columns", whole)), rest, width - 1)
     return f
 
@@ -61,7 +63,11 @@ def write_transposed(dtype: DType, width: int, contiguous: bool) -> Function:
 def _turned(e: Elements, columns: list[Lanes]) -> list[Lanes]:
     """The transpose of one square, or of two side by side."""
     side, width, shuffle = columns[0].width, len(columns), e.printer.shuffle
-    lines = columns if width == side else [shuffle(columns[i], range(width), columns[side + i]) for i in range(side)]
+    lines = (
+        columns
+        if width == side
+        else [shuffle(columns[i], range(width), columns[side + i]) for i in range(side)]
+    )
     for _ in range(side.bit_length() - 1):
         lines = [
             shuffle(

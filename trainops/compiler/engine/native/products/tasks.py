@@ -56,9 +56,12 @@ class _Writer(Elements):
         super().__init__(f := Function(), dtype)
         self.height, self.width, fields = height, width, Arguments._fields
         addresses = fields.index("short")
-        self.args = Arguments(*(f.word("%args", i, "ptr" if i < addresses else "i64") for i in range(len(fields))))
+        self.args = Arguments(
+            *(f.word("%args", i, "ptr" if i < addresses else "i64") for i in range(len(fields)))
+        )
         self.a_panels, self.b_panels = (
-            f.reserve(f"[{PANELS * panel_size(size)} x {self.element}]", CACHE_LINE) for size in (height, width)
+            f.reserve(f"[{PANELS * panel_size(size)} x {self.element}]", CACHE_LINE)
+            for size in (height, width)
         )
 
     def table(self, runs: str, first: Word, count: Word, most: int) -> str:
@@ -79,16 +82,25 @@ class _Writer(Elements):
             matrix = f.binary("udiv", rest, args.row_blocks)
             a, b, out = (
                 self.at(base, f.word(self.table(runs, matrix, 1, 1)))
-                for base, runs in ((args.a, args.a_matrices), (args.b, args.b_matrices), (args.out, args.out_matrices))
+                for base, runs in (
+                    (args.a, args.a_matrices),
+                    (args.b, args.b_matrices),
+                    (args.out, args.out_matrices),
+                )
             )
-            rows, columns = f.least(f.sub(m, row), args.block_rows), f.least(f.sub(n, column), args.block_columns)
+            rows, columns = (
+                f.least(f.sub(m, row), args.block_rows),
+                f.least(f.sub(n, column), args.block_columns),
+            )
             out = self.at(out, f.mul(row, args.out_row), column)
             a_rows = self.table(args.a_rows, row, rows, MOST_ROWS)
             b_columns = self.table(args.b_columns, column, columns, PANELS * self.width)
             # One turn even where k is 0, which writes zeros.
             with f.loop(0, f.choose(f.compare("eq", k, 0), 1, k), DEPTH) as start:
                 depth = f.least(f.sub(k, start), DEPTH)
-                right = self.right(b, self.table(args.b_depths, start, depth, DEPTH), b_columns, depth, columns)
+                right = self.right(
+                    b, self.table(args.b_depths, start, depth, DEPTH), b_columns, depth, columns
+                )
                 a_depths = self.table(args.a_depths, start, depth, DEPTH)
                 group = f.choose(self.has(args.pack_a), PANELS * self.height, MOST_ROWS)
                 with f.loop(0, rows, group) as first:
@@ -129,7 +141,9 @@ class _Writer(Elements):
             row = done.get()
             f.jump(finished, f.compare("sle", rest := f.sub(rows, row), 0))
             # Short strips end a block where they leave less unused than tall ones would.
-            needs_two = f.both(f.compare("sgt", rest, self.height), f.compare("sle", rest, f.mul(args.short, 2)))
+            needs_two = f.both(
+                f.compare("sgt", rest, self.height), f.compare("sle", rest, f.mul(args.short, 2))
+            )
             is_short = f.value(f"or i1 {f.compare('sle', rest, args.short)}, {needs_two}")
             height = f.least(rest, f.choose(is_short, args.short, self.height))
             f.invoke(
