@@ -274,6 +274,9 @@ def check(**options: Any) -> None:
     state, scratch = format_bytes(found.state_bytes), format_bytes(found.scratch_bytes)
     total = format_bytes(found.state_bytes + found.scratch_bytes)
     click.echo(f"{total} of memory: {state} of state, {scratch} to work in")
+    if found.cpu_dependent:
+        click.echo("\nOn another CPU, these may give other last bits:")
+        click.echo("\n".join(printable(f"  {place}") for place in found.cpu_dependent))
 
 
 def _layer_row(layer: PlannedLayer) -> tuple[str, ...]:

@@ -61,7 +61,7 @@ def Attention(
             "expected [..., queries, depth], [..., keys, depth] and [..., keys, width], not "
             f"{show(query.shape)}, {show(key.shape)} and {show(value.shape)}"
         )
-    scale = max(layout.fixed(query.shape[-1]), 1) ** -0.5 if scale is None else scale
+    scale = 1 / math.sqrt(max(layout.fixed(query.shape[-1]), 1)) if scale is None else scale
     scores = matmul(query, layout.flip_last(key)) * scale
     conditions = []
     if mask is not None:

@@ -10,6 +10,7 @@ from trainops.compiler.graph.elementwise import as_float, literal
 from trainops.compiler.graph.gradient import with_gradient
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.rows import as_integers, checked
+from trainops.compiler.scalar.reference import in_float64
 from trainops.errors import InputError
 from trainops.ops.indexing import subscript
 from trainops.ops.layers import LogSoftmax
@@ -29,6 +30,12 @@ def _states(indices: Array, labels: Array, rows: int, blank: int, collapse: bool
     return states, counts
 
 
+def _log_sum_exp(terms: Array) -> Array:
+    """Along the first axis."""
+    largest = np.nan_to_num(terms.max(0), neginf=0)
+    return np.asarray(in_float64("log", in_float64("exp", terms - largest).sum(0)) + largest)
+
+
 def _arrivals(emitted: Array, states: Array, blank: int, merge: bool) -> Array:
     """[time, row, state]: the log chance of all the paths that reach a state, before it emits."""
     two_back = np.pad(states, [(0, 0), (2, 0)], constant_values=blank)[:, :-2]
@@ -38,7 +45,7 @@ def _arrivals(emitted: Array, states: Array, blank: int, merge: bool) -> Array:
     arrivals[:1, :, :2] = 0
     for time in range(1, len(emitted)):
         last[:, 2:] = arrivals[time - 1] + emitted[time - 1]
-        arrivals[time] = np.logaddexp(np.logaddexp(last[:, 2:] + stay, last[:, 1:-1]), last[:, :-2] + skip)
+        arrivals[time] = _log_sum_exp(np.stack([last[:, 2:] + stay, last[:, 1:-1], last[:, :-2] + skip]))
     return arrivals
 
 
@@ -55,9 +62,9 @@ def _align(
     mirror = np.maximum(lengths[row] - 1 - time, 0), row, np.maximum(2 * counts[row] - state, 0)
     leaving = _arrivals(emitted[mirror], states[mirror[1:]][0], classes - 1, merge)[mirror]
     through = np.where(inside, _arrivals(emitted, states, classes - 1, merge) + emitted + leaving, -np.inf)
-    total = np.logaddexp.reduce(through[:1], (0, 2), initial=-np.inf)
-    gradient = np.exp(logs)
-    shares = np.exp(through - np.where(np.isneginf(total), 0, total)[:, None])
+    total = _log_sum_exp(through[0].T) if times else np.full(rows, -np.inf)
+    gradient = in_float64("exp", logs)
+    shares = in_float64("exp", through - np.where(np.isneginf(total), 0, total)[:, None])
     np.subtract.at(gradient, (time, row, states[row, state]), shares)
     scored = (lengths > 0) & (counts <= lengths)
     return [np.where(scored, -total, 0), np.where(scored[row] & (time < lengths[row]), gradient, 0), counts]

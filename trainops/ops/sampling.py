@@ -1,7 +1,5 @@
 """Candidate sampling, for losses such as NCE and sampled softmax that look at a few classes only."""
 
-import math
-
 import numpy as np
 
 from trainops.base.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array
@@ -12,6 +10,7 @@ from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.random import Stream
 from trainops.compiler.graph.rows import as_integers
 from trainops.compiler.scalar.algebra import equal, log, log1p, where
+from trainops.compiler.scalar.reference import in_float64
 from trainops.errors import InputError
 from trainops.ops.registry import op
 
@@ -21,7 +20,7 @@ def _draw(key: Array, count: int, unique: bool, classes: int, is_log: bool) -> l
     generator, drawn = np.random.Generator(np.random.PCG64(int(key))), np.zeros(0, np.int64)
     while True:
         uniform = generator.random(max(2 * count, len(drawn)))
-        places = np.expm1(uniform * math.log1p(classes)) if is_log else uniform * classes
+        places = in_float64("expm1", uniform * in_float64("log1p", classes)) if is_log else uniform * classes
         drawn = np.concatenate([drawn, np.minimum(places.astype(np.int64), classes - 1)])
         firsts = np.sort(np.unique(drawn, return_index=True)[1]) if unique else np.arange(count)
         if len(firsts) >= count:
@@ -62,9 +61,8 @@ def _sampler(name: str, distribution: str, *, is_log: bool) -> None:
         def expected(classes: Tensor) -> Tensor:
             chance = layout.broadcast(scalar(1 / range_max, FLOAT64), classes.shape)
             if is_log:
-                chance = log((classes.cast(FLOAT64) + 2) / (classes.cast(FLOAT64) + 1)) / math.log1p(
-                    range_max
-                )
+                whole = log1p(scalar(range_max, FLOAT64))
+                chance = log((classes.cast(FLOAT64) + 2) / (classes.cast(FLOAT64) + 1)) / whole
             at_least_once = -elementwise("expm1", tries * log1p(-chance))
             return where(equal(tries, num_sampled), chance * num_sampled, at_least_once).cast(FLOAT32)
 

@@ -11,10 +11,11 @@ from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import Type, current
 from trainops.compiler.graph.elementwise import as_float, full_like
-from trainops.compiler.graph.gradient import stop_gradient, with_gradient
+from trainops.compiler.graph.gradient import stop_gradient
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.scalar.algebra import equal, is_finite, maximum, sqrt, where
 from trainops.errors import InputError
+from trainops.ops import fourier
 from trainops.ops.registry import op
 from trainops.ops.values import Ints
 
@@ -67,31 +68,6 @@ def ComplexAbs(x: Tensor, Tout: DType | None = None) -> Tensor:
     return where(plain, larger * sqrt(a * a + b * b), larger)
 
 
-def transform(x: Array) -> list[Array]:
-    return _parted(np.fft.rfft(x.astype(FLOAT64)))
-
-
-def transposed_transform(real: Array, imaginary: Array, length: int) -> list[Array]:
-    return [np.fft.ifft(real.astype(FLOAT64) + 1j * imaginary, length, norm="forward").real]
-
-
-def _spectrum(x: Tensor) -> list[Tensor]:
-    length = layout.fixed(x.shape[-1])
-    part = Type(x.dtype, (*x.shape[:-1], length // 2 + 1))
-    real, imaginary = routines.call(transform, [x], part, part, leading=x.rank - 1)
-    return [
-        with_gradient(real, [x], lambda g: [_signal(g, full_like(g, 0), length)]),
-        with_gradient(imaginary, [x], lambda g: [_signal(full_like(g, 0), g, length)]),
-    ]
-
-
-def _signal(real: Tensor, imaginary: Tensor, length: int) -> Tensor:
-    """The transpose of `_spectrum`."""
-    parts, signal = [real, imaginary], Type(real.dtype, (*real.shape[:-1], length))
-    (x,) = routines.call(transposed_transform, parts, signal, settings=(length,), leading=real.rank - 1)
-    return with_gradient(x, parts, _spectrum)
-
-
 def _length(input: Tensor, fft_length: Ints) -> int:
     if not input.rank or len(fft_length) != 1 or fft_length[0] < 1:
         raise InputError(f"cannot transform shape {show(input.shape)} with the length {list(fft_length)}")
@@ -116,7 +92,9 @@ def RFFT(input: Tensor, fft_length: Ints, Tcomplex: DType | None = None) -> Tens
         if Tcomplex is None
         else Tcomplex
     )
-    parts = _spectrum(_cut_or_padded(x.cast(np.finfo(dtype).dtype), _length(x, fft_length)))
+    part, length = np.finfo(dtype).dtype, _length(x, fft_length)
+    spectrum = fourier.transform(_cut_or_padded(x.cast(part), length).cast(FLOAT64))
+    parts = [_cut_or_padded(each, length // 2 + 1).cast(part) for each in spectrum]
     return routines.call(_joined, parts, Type(dtype, parts[0].shape), leading=x.rank)[0]
 
 
@@ -128,5 +106,6 @@ def IRFFT(input: Tensor, fft_length: Ints, Treal: DType | None = None) -> Tensor
     # Every frequency but the lowest and the highest also stands for its mirror image.
     frequency = layout.iota(length // 2 + 1)
     share = where(equal(frequency, 0) | equal(2 * frequency, length), 1, 2).cast(real.dtype) / length
-    signal = _signal(real * share, imaginary * share, length)
+    conjugate = (_cut_or_padded(x.cast(FLOAT64), length) for x in (real * share, -imaginary * share))
+    signal = fourier.transform(*conjugate)[0].cast(real.dtype)
     return signal if Treal is None else signal.cast(Treal)

@@ -14,6 +14,7 @@ from trainops.compiler.executable import Executable
 from trainops.compiler.graph import layout
 from trainops.data.loaded import Data
 from trainops.errors import log
+from trainops.session.nans import settle_nans
 from trainops.session.passes import NeedsOneBatch, Passes
 from trainops.session.store import Store, state_bytes
 from trainops.session.tapes import Tapes, field_of
@@ -63,7 +64,7 @@ class Inference:
                 self._batches = []
         if data.rows and not self._batches:
             whole = TracedStep(request, data.rows, layout.iota)
-        self.states = list(whole.graph.states.values())
+        self.nodes, self.states = whole.graph.nodes, list(whole.graph.states.values())
         self.fields = [field_of(name, [x], texts=whole.texts.get(name)) for name, x in whole.outputs.items()]
         self.row_wise = self._row_wise(whole)
         self._plan(self._batches[0] if self._batches else whole)
@@ -131,6 +132,8 @@ class Inference:
     def results(self) -> dict[str, Array]:
         self._executable.program.download([*(state.key for state in self._gathered), *self._tapes.arrays])
         values = {name: column.values[0] for name, column in self._tapes.columns(np.zeros(1, int)).items()}
+        for state in self._direct.values():
+            settle_nans(self._own[state.key])
         values |= {
             x.name: x.spelt(self._own[self._direct[x.name].key])
             for x in self.fields

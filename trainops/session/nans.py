@@ -1,4 +1,4 @@
-"""Finding the NaNs and infinities that end a run."""
+"""Finding the NaNs and infinities that end a run, and giving NaNs one spelling."""
 
 import numpy as np
 
@@ -30,6 +30,14 @@ def _first_nan(column: Column) -> int | None:
 
 def all_finite(array: Array) -> bool:
     return not is_inexact(array.dtype) or all(np.isfinite(block).all() for block in _blocks(array))
+
+
+def settle_nans(array: Array) -> None:
+    """Make each NaN of a contiguous array NumPy's own. Its sign and payload would depend on the CPU."""
+    if is_inexact(array.dtype):
+        for block in _blocks(array):
+            parts = block.view(block.real.dtype)
+            np.copyto(parts, parts.dtype.type(np.nan), where=np.isnan(parts))
 
 
 def became_non_finite(array: Array, before: Array) -> bool:

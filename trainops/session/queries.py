@@ -12,6 +12,7 @@ from trainops.compiler.graph.rows import SparseRows
 from trainops.compiler.graph.state import State
 from trainops.ops.values import Outputs, Value
 from trainops.optim.accumulation import Accumulator
+from trainops.session.portability import cpu_dependent
 from trainops.session.session import Session
 from trainops.session.store import state_bytes
 from trainops.spec.model import Spec
@@ -41,7 +42,10 @@ class PlannedLayer(NamedTuple):
 
 @dataclass
 class Check:
-    """A spec as it would run. `parameters` counts the values of its trainable variables."""
+    """A spec as it would run. `parameters` counts the values of its trainable variables.
+
+    `cpu_dependent` names the ops whose last bits may differ on another CPU.
+    """
 
     entries: list[Planned]
     parameters: int
@@ -50,6 +54,7 @@ class Check:
     rows: int | None
     steps_per_epoch: int | None
     layers: list[PlannedLayer] = field(default_factory=list)
+    cpu_dependent: list[str] = field(default_factory=list)
 
 
 def check(
@@ -91,7 +96,10 @@ def check(
     parameters = sum(step.graph.read(state).size for state in stepper.states if state.trainable)
     rows, per_epoch = (order.rows, order.per_epoch) if order else (None, None)
     layers = [_planned_layer(layer) for layer in step.layers]
-    return Check(entries, parameters, state_bytes(stepper.states), scratch, rows, per_epoch, layers)
+    varying = cpu_dependent(
+        [*step.graph.nodes, *(session.validator.inference.nodes if session.validator else [])]
+    )
+    return Check(entries, parameters, state_bytes(stepper.states), scratch, rows, per_epoch, layers, varying)
 
 
 def _planned_layer(layer: Layer) -> PlannedLayer:

@@ -14,7 +14,7 @@ from trainops.data.tables import Tables
 from trainops.errors import InputError, NonFiniteError, RunError, log
 from trainops.records import Block, Field
 from trainops.session import means, row_types, scoreboard, validation
-from trainops.session.nans import until_first_nan
+from trainops.session.nans import settle_nans, until_first_nan
 from trainops.session.stepper import TrainingSteps
 from trainops.session.store import Store, listing
 from trainops.session.stored import spec_notes
@@ -197,8 +197,13 @@ class Session:
             raise RunError(f"the state is not saved after this failure: {self.error}")
         store = self.store
         self.stepper.program.download(store.arrays)
-        if self._nan != "allow" and (spoilt := store.spoilt()):
+        unusual = store.non_finite()
+        if self._nan != "allow" and (
+            spoilt := [key for key, x in unusual.items() if store.is_spoilt(key, x)]
+        ):
             raise self._not_finite(store.step, f"NaN or infinity in {listing(spoilt)}")
+        for array in unusual.values():
+            settle_nans(array)
         notes = {
             **store.notes(),
             **self.tables.notes(),

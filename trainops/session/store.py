@@ -166,17 +166,13 @@ class Store:
         carried = {key: self.checkpoint.entries[key] for key in self.unused()} if self.checkpoint else {}
         return carried | {key: TensorType(array.shape, array.dtype) for key, array in self.saved().items()}
 
-    def spoilt(self) -> list[str]:
-        """The keys that hold a NaN or an infinity where they did not at the start."""
-        return [
-            key
-            for key, array in self.saved().items()
-            if not all_finite(array)
-            and (
-                self.states[key].length
-                or became_non_finite(array, self._first_value(self.states[key], again=True))
-            )
-        ]
+    def non_finite(self) -> dict[str, Array]:
+        return {key: array for key, array in self.saved().items() if not all_finite(array)}
+
+    def is_spoilt(self, key: str, array: Array) -> bool:
+        """Whether a non-finite array holds a NaN or an infinity where it did not at the start."""
+        state = self.states[key]
+        return bool(state.length) or became_non_finite(array, self._first_value(state, again=True))
 
 
 def listing(names: list[str], most: int = _LISTED) -> str:

@@ -17,6 +17,7 @@ from trainops.compiler.graph.state import State
 from trainops.errors import InputError
 from trainops.ops.values import stack
 from trainops.records import TEXT, Column, Field
+from trainops.session.nans import settle_nans
 
 _TAPE_BYTES = 4 << 20
 
@@ -91,6 +92,7 @@ class Tapes:
         columns = {}
         for field in self.fields:
             values = self.arrays[self._values[field.name].key][: len(steps)]
+            settle_nans(values)
             if field.name not in self._marks:
                 columns[field.name] = Column(steps, field.spelt(values.copy()))
                 continue

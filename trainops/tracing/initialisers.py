@@ -13,6 +13,7 @@ from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.random import Stream
 from trainops.compiler.plan.fusion import prune
 from trainops.errors import InputError
+from trainops.tracing.orthogonal import orthonormalised
 
 Start = float | Callable[[], Tensor]
 
@@ -79,7 +80,7 @@ def _draw(name: str, numbers: Sequence[float], dtype: DType, shape: tuple[int, .
     stream = Stream(fixed=True)
     if name == "orthogonal":
         normal = stream.normal((math.prod(shape[:-1]), shape[-1]), FLOAT64)
-        return layout.reshape(routines.call(_orthogonal, [normal], Type(FLOAT64, normal.shape))[0], shape)
+        return layout.reshape(routines.call(orthonormalised, [normal], Type(FLOAT64, normal.shape))[0], shape)
     # As in Keras: the last two axes are inputs and outputs, and any others a filter's extent.
     fan_in, fan_out = (max(1, math.prod(shape[:-2]) * size) for size in (shape * 2 or (1, 1))[-2:])
     fans = fan_in if name.startswith("he_") else fan_in + fan_out
@@ -91,11 +92,3 @@ def _draw(name: str, numbers: Sequence[float], dtype: DType, shape: tuple[int, .
         )
     low, high = numbers or (-math.sqrt(6 / fans), math.sqrt(6 / fans))
     return stream.uniform(shape, dtype) * (high - low) + low
-
-
-def _orthogonal(normal: Array) -> list[Array]:
-    """Its rows or its columns, whichever are fewer, made orthonormal. The signs keep the draw uniform."""
-    is_wide = normal.shape[0] < normal.shape[1]
-    q, r = np.linalg.qr(normal.T if is_wide else normal)
-    q = q * np.sign(np.diag(r))
-    return [q.T if is_wide else q]

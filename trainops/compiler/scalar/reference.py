@@ -119,6 +119,11 @@ def operate(op: str, dtype: DType, args: Sequence[Array]) -> Array:
     return np.asarray(result).astype(dtype, copy=False)
 
 
+def in_float64(op: str, x: Array | float) -> Array:
+    """For routines, in place of NumPy's and the C library's functions, whose bits depend on the CPU."""
+    return operate(op, FLOAT64, [np.asarray(x, FLOAT64)])
+
+
 def _function(op: str, args: Sequence[Array]) -> Array:
     with np.errstate(all="ignore"):
         result, *flags = _calls(op, args[0].dtype, False)(args)

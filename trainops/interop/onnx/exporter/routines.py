@@ -10,7 +10,7 @@ from trainops.compiler.graph.nodes import Node
 from trainops.interop.onnx.exporter.scalars import carrier
 from trainops.interop.onnx.exporter.views import scatter
 from trainops.interop.onnx.exporter.writer import Length, Writer, declared
-from trainops.ops import counting, spectra, stitching
+from trainops.ops import counting, stitching
 from trainops.ops.tf import special
 
 
@@ -98,18 +98,6 @@ def _buckets(writer: Writer, node: Node, x: str, limits: str) -> list[str]:
     return [writer.add("ReduceSum", passed, writer.vector([-1]), keepdims=0)]
 
 
-def _transform(writer: Writer, node: Node, x: str) -> list[str]:
-    pairs = writer.add("DFT", writer.unsqueeze(x, [0, -1]), "", writer.scalar(-2), onesided=1)
-    return [writer.add("Gather", writer.squeeze(pairs, [0]), writer.scalar(part), axis=-1) for part in (0, 1)]
-
-
-def _transposed_transform(writer: Writer, node: Node, real: str, imaginary: str, length: Length) -> list[str]:
-    """The real part of the inverse transform is that of the transform of the conjugate."""
-    parts = [writer.unsqueeze(x, [0, -1]) for x in (real, writer.add("Neg", imaginary))]
-    pairs = writer.add("DFT", writer.add("Concat", *parts, axis=-1), writer.scalar(length), writer.scalar(-2))
-    return [writer.add("Gather", writer.squeeze(pairs, [0]), writer.scalar(0), axis=-1)]
-
-
 ROUTINES: dict[object, Callable[..., Sequence[str]]] = {
     routines.running_sum: _running_sum,
     routines.largest_places: _largest,
@@ -122,6 +110,4 @@ ROUTINES: dict[object, Callable[..., Sequence[str]]] = {
     stitching.true_places: _true_places,
     stitching.last_writers: _last_writers,
     special.running_product: _running_product,
-    spectra.transform: _transform,
-    spectra.transposed_transform: _transposed_transform,
 }
