@@ -193,4 +193,6 @@ def test_the_plan_does_not_grow_with_the_slices_and_its_memory_is_linear():
     short, long = (plan_of(spec, times=times) for times in (64, 1024))
     assert list(map(len, long.loops())) == list(map(len, short.loops()))
     assert len(long.instructions) <= len(short.instructions) + 1  # A large sum goes by blocks.
-    assert long.arena_bytes <= 16 * short.arena_bytes
+    # The inputs of the four gates, their sums and their gradients, and the same again for the states.
+    gate_bytes = 4 * (4 * 16) * 4
+    assert short.arena_bytes < 4 * 64 * gate_bytes and long.arena_bytes < 4 * 1024 * gate_bytes

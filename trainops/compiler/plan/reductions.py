@@ -70,7 +70,7 @@ def _emit(e: Emitter, terms: _Terms, kind: str, axes: Sequence[int], store: Acce
 
 
 def _stays_apart(terms: _Terms, axes: Sequence[int]) -> bool:
-    """Whether the loads cut a row short, so that its terms would fall into other lanes than if it lay whole."""
+    """Whether the loads cut a row short, so that terms would fall into other lanes than if it lay whole."""
     apart, whole = (strides.merged_axes(terms.shape, loads, axes)[1] for loads in (terms.loads, []))
     return len(apart) > len(whole) and not (isinstance(apart[-1], int) and apart[-1] % ROW_LANES == 0)
 
