@@ -20,6 +20,7 @@ from trainops.compiler.graph.dataflow import Graph
 from trainops.compiler.graph.elementwise import literal
 from trainops.compiler.graph.nodes import Tensor
 from trainops.compiler.graph.state import State
+from trainops.data.loaded import CONSTANT_SIZE
 from trainops.errors import InputError, RunError, did_you_mean, log
 from trainops.ops.registry import Op
 from trainops.ops.values import Value
@@ -29,7 +30,6 @@ from trainops.spec import reading
 from trainops.spec.catalogue import OPS
 from trainops.spec.document import from_python
 from trainops.tracing.evaluator import Evaluator
-from trainops.tracing.feeds import CONSTANT_SIZE
 
 _Any: typing.TypeAlias = typing.Any  # The plain name is an op.
 

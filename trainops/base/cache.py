@@ -172,6 +172,14 @@ class Writer:
         self.close()
 
 
+def scratch_file() -> IO[bytes]:
+    """A file with no name, on the cache's disk."""
+    import tempfile
+
+    folder().mkdir(0o700, parents=True, exist_ok=True)
+    return tempfile.TemporaryFile(dir=folder(), buffering=0)
+
+
 def usage() -> dict[str, Usage]:
     """What the cache holds of each kind."""
     found: dict[str, Usage] = {}

@@ -27,6 +27,8 @@ from trainops.spec.model import Feed, Spec
 from trainops.spec.source import COLUMN_FORMATS, LAYOUT_SETTINGS, STDIN, Source
 
 KEPT_ROWS = "_trainops/kept_rows"
+# A feed this small is a constant of the graph, so that it can serve as a shape or an axis.
+CONSTANT_SIZE = 64
 
 _BLOCK = 1 << 20
 _CHECKED_ROWS = 1024
@@ -46,6 +48,11 @@ class Loaded:
     encoding: Encoding | None = None
     # Where `data` holds the rows that batches are made of, unless that is all of them.
     kept: Array | None = None
+
+    @property
+    def is_input(self) -> bool:
+        """Whether steps read it from its arrays. Otherwise it is a constant, unless it changes."""
+        return isinstance(self.data, SparseMatrix) or (self.data.size > CONSTANT_SIZE and not self.feed.plain)
 
     def arrays(self) -> dict[str, Array]:
         parts = self.data.parts() if isinstance(self.data, SparseMatrix) else {"values": self.data}

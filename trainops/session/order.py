@@ -1,7 +1,7 @@
 """Which rows each step gets. It is a function of the step, so a checkpoint need only say where it began."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from trainops.compiler.graph import layout
 from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.nodes import Tensor
 from trainops.data.loaded import Data
+from trainops.data.table.stash import slices
 from trainops.errors import InputError, log
+from trainops.session.piles import Piles, piles_for
 from trainops.spec.model import Batch
 
 
@@ -33,7 +35,28 @@ class Order:
         self.shuffled_rows = self.size * batch.shuffle
         self.began, self.is_continued = 0, False
         self._digests: dict[str, str] = {}
-        self._epochs, self._batches = range(0), np.empty(0)
+        self._epochs = range(0)
+        self._batches: Array = np.empty(0)
+        self._piles: Piles | None = None
+        self._dealing: Iterator[bool] = iter(())
+
+    def copied_arrays(self) -> dict[str, Array]:
+        """What steps should read in place of data that is too large to be shuffled where it lies."""
+        self._piles = piles_for(self._data) if self._batch.shuffle else None
+        return self._piles.arrays if self._piles else {}
+
+    def ready(self, step: int, most: int) -> int:
+        """How many of `most` steps after this one have their rows. If none, it has worked towards them."""
+        if not self._piles:
+            return most
+        epoch, place = divmod(step - self.began, self.per_epoch)
+        if epoch not in self._epochs:
+            self._dealing = self._piles.deal(self._shuffle(range(epoch, epoch + 1))[0])
+        try:
+            return 0 if next(self._dealing, False) else min(most, self.per_epoch - place)
+        except BaseException:  # The copy is half done, so it must begin again.
+            self._epochs = range(0)
+            raise
 
     def number_rows(self, size: int) -> Tensor:
         graph = current()
@@ -50,28 +73,28 @@ class Order:
         if self._batch.shuffle:
             first, last = (int(counts[end]) // self.per_epoch for end in (0, -1))
             if first not in self._epochs or last not in self._epochs:
-                self._epochs = range(first, last + 1)
-                self._batches = self._shuffled(self._epochs)
-            start = int(counts[0]) - self._epochs.start * self.per_epoch
-            ticks["rows"] = self._batches[start : start + len(ticks)]
+                self._shuffle(range(first, last + 1))
+            ticks["rows"] = self._batches[counts // self.per_epoch - self._epochs.start, places]
 
-    def _shuffled(self, epochs: range) -> Array:
-        """Each epoch's rows, sorted by a hash of the seed, the epoch and the row, and cut into batches."""
+    def _shuffle(self, epochs: range) -> Array:
+        """Each epoch's rows, sorted by a hash of the seed, the epoch and the row. Batches are views."""
         keys = [xxhash.xxh3_64_intdigest(repr((self._seed, "shuffle", epoch)).encode()) for epoch in epochs]
-        rows = np.arange(self.rows, dtype=np.uint64)
-        hashes = np.array(keys, np.uint64)[:, None] + rows * np.uint64(0x9E3779B97F4A7C15)
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            hashes ^= hashes >> np.uint64(shift)
-            hashes *= np.uint64(factor)
+        padded = np.zeros((len(epochs), max(self.rows, used := self.per_epoch * self.size)), np.int64)
+        self._epochs, self._batches = range(0), padded[:, :used].reshape(len(epochs), -1, self.size)
+        order = padded[:, : self.rows].view(np.uint64)
         # The row rides in the hash's low bits, which makes a plain sort do the work of a slower argsort.
         low = np.uint64((1 << self.rows.bit_length()) - 1)
-        hashes &= ~low
-        hashes |= rows
-        hashes.sort()
-        batches = np.zeros((len(epochs), self.per_epoch * self.size), np.uint64)
-        used = min(self.rows, batches.shape[1])
-        np.bitwise_and(hashes[:, :used], low, out=batches[:, :used])
-        return batches.view(np.int64).reshape(-1, self.size)
+        for block in slices(self.rows, len(epochs)):
+            rows = np.arange(block.start, block.stop, dtype=np.uint64)
+            hashes: Array = np.array(keys, np.uint64)[:, None] + rows * np.uint64(0x9E3779B97F4A7C15)
+            for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+                hashes ^= hashes >> np.uint64(shift)
+                hashes *= np.uint64(factor)
+            order[:, block] = hashes & ~low | rows
+        order.sort()
+        order &= low
+        self._epochs = epochs
+        return padded[:, : self.rows]
 
     def _settings(self) -> dict[str, Any]:
         batch = self._batch

@@ -109,16 +109,22 @@ class TrainingSteps:
         if store.checkpoint:
             self.means.resume(store.checkpoint.notes, store.arrays)
         arrays = {**store.arrays, **self.request.data.arrays(), **self.tapes.allocate()}
+        # Ranks must stop after the same steps, and a GPU has a copy of the data already.
+        if self.order and self._team.size == 1 and engine != "cuda":
+            arrays |= self.order.copied_arrays()
         self.executable.bind(arrays, engine, threads)
         self.program = self.executable.program
 
     def advance(self, most: int, is_recorded: Callable[[Array], Array]) -> Advance:
-        """Run between one and `most` steps."""
+        """Run up to `most` steps: at least one, unless their rows have yet to be put in order."""
         store = self._store
         try:
             self.executable.require_inputs_unchanged()
-        except RunError as error:  # No step has seen the change, so the state can still be saved.
+            most = self.order.ready(store.step, most) if self.order else most
+        except RunError as error:  # No step has seen the fault, so the state can still be saved.
             return Advance(Block.empty(), StepFailure(error, 0, whole=True))
+        if not most:
+            return Advance(Block.empty(), None)
         steps = np.arange(store.step + 1, store.step + 1 + min(most, self._stride))
         recorded = is_recorded(steps)
         slots = np.cumsum(recorded) - 1

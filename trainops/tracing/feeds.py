@@ -16,8 +16,6 @@ from trainops.data.table.stash import slices
 from trainops.errors import InputError
 from trainops.ops.values import Texts, Value
 
-# A feed this small is a constant of the graph, so that it can serve as a shape or an axis.
-CONSTANT_SIZE = 64
 _PARTS = ("rows", "columns", "values")
 
 
@@ -30,7 +28,7 @@ def feed_tensor(loaded: Loaded, rows: Tensor | None, *, changes: bool) -> Tensor
         matrix = _sparse(loaded, data, layout.iota(len(data)) if rows is None else rows)
         is_labels = loaded.encoding is not None and loaded.encoding.kind == "labels"
         return _dense(matrix, loaded.encoding.size) if loaded.encoding and is_labels else matrix
-    if changes or (data.size > CONSTANT_SIZE and not loaded.feed.plain):
+    if changes or loaded.is_input:
         held = _input(loaded, "values", data)
     else:
         held = graph.constant(data, weak=loaded.weak)
