@@ -78,6 +78,7 @@ def test_as_editors_save_it(start, line_end):
         ("ops:\n  a: [1] + 2", 2, "must be in quotes"),
         ("ops:\n  a: b[0: 1]", 2, "holds ': ' must be in quotes"),
         ("ops:\n  a: 1\n  b:\u00a02\nseed: 1", 3, "U+00A0"),
+        ("dtype:\u00a0float32\nseed: 1", 1, "U+00A0"),
         ("ops:\n  a: 'Neg(1)\n  b: 2", 2, "must be in quotes"),
         ("ops: {a: 1,\n  b: 2\nseed: 1", 3, "open on line 1"),
         ("```yaml\nops:\n```", 1, "Markdown fences"),
@@ -146,3 +147,8 @@ def test_a_dict_names_the_path_to_a_mistake():
     endless["ops"] = endless
     with pytest.raises(trainops.InputError, match="nested"):
         trainops.load_spec(endless)
+
+
+def test_a_choice_of_columns_that_was_left_empty_earns_a_warning(caplog):
+    load("feeds:\n  x:\n    file: t.csv\n    column:\n    exclude: null")
+    assert caplog.messages == ["s.yaml:4: 'column' of feed 'x' has no value, and is ignored"]

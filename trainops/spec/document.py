@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -102,7 +103,11 @@ def parse(text: str, name: str, folder: Path | None = None) -> Item:
         unfinished = "scanning" in (error.context or "")
         mark = (unfinished and error.context_mark) or error.problem_mark
         number = mark.line if mark else 0
-        line = "".join(text.split("\n")[number : number + 1])
+        lines = text.split("\n")
+        # A key that no ordinary space follows is taken for text, and the line after it for the fault.
+        if 0 < number < len(lines) and re.match(r"[^:#]*:[^\S \t\r]", lines[number - 1]):
+            number -= 1
+        line = "".join(lines[number : number + 1])
         shown = f"\n  {line.strip()[:200]}" if line.strip() else ""
         inline = "flow" in (error.context or "")
         if inline and error.context_mark and error.context_mark.line != number:

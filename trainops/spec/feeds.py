@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from trainops.base.dtypes import UINT64
-from trainops.errors import did_you_mean
+from trainops.errors import did_you_mean, log
 from trainops.spec import reading
-from trainops.spec.document import Item, Items, Place, Text, Values
+from trainops.spec.document import Item, Items, Pairs, Place, Text, Values
 from trainops.spec.model import Feed
 from trainops.spec.source import CHOICE_SETTINGS, FORMATS, Source, matching_files
 
@@ -111,6 +111,9 @@ def change_feed(feed: Feed, item: Item) -> Feed:
         hint = "; a file is written {file: NAME}, and an expression belongs in 'ops'"
         raise reading.unexpected(item, what, "a number, a list or a mapping", hint)
     given = reading.mapping(reading.long_form(item, "value"), what, FEED_KEYS).pairs
+    for key, choice, place in item.placed() if isinstance(item, Pairs) else ():
+        if key in CHOICE_SETTINGS and key not in given and isinstance(choice, Text) and not choice.text:
+            log.warning("%s: '%s' of %s has no value, and is ignored", place.label, key, what)
     if "dtype" in given:
         feed = replace(feed, dtype=reading.dtype(given["dtype"], f"the dtype of {what}"))
     if "value" in given:

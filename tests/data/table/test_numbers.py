@@ -27,7 +27,9 @@ def test_a_table_of_several_blocks_reads_back_to_the_same_bits(read, separator):
         ("\x1b[2J", r"'\\x1b\[2J' is not a number"),
         ("1e999", "'1e999' is too large"),
         ("2,5", "'2,5' is not a number where the decimal mark is '.'"),
-        ("1,234.5", "'1,234.5' seems to have a thousands separator"),
+        ("1,234", "'1,234' seems to have a thousands separator"),
+        ("1.234,5", "'1.234,5' is not a number where the decimal mark is '.'"),
+        ("(410)", "'.410.' is not a number; if it is a negative one"),
     ],
 )
 def test_a_bad_cell_is_named(read, cell, cause):
@@ -61,11 +63,13 @@ def test_other_numbers_settle_the_decimal_mark(read):
         read("1.234\t0,5\n", column="0")
 
 
-def test_thousands_marks_are_dropped_only_on_the_users_word_and_in_threes(read):
+def test_thousands_marks_are_dropped_only_beyond_doubt_and_in_threes(either_parser, read):
     text = "a;b\n1.234.567,5;2\u00a0000\n"
+    assert read(text).tolist() == [[1234567.5, 2000]]
+    assert read('a,b\n"1,250.75",\uff11\uff12\uff0e5\n').tolist() == [[1250.75, 12.5]]
     with pytest.raises(InputError, match='set `decimal: ","`'):
-        read(text)
-    assert read(text, decimal=",").tolist() == [[1234567.5, 2000]]
+        read(text + "1.500;1\n")
+    assert read(text + "1.500;1\n", decimal=",").tolist() == [[1234567.5, 2000], [1500, 1]]
     with pytest.raises(InputError, match=r"'12\.34' is not a number"):
         read("a;b\n12.34;2\n", decimal=",")
 

@@ -20,6 +20,7 @@ from trainops.errors import InputError
 _PLAIN = re.compile(r"[-+.0-9eE ]*")
 _TYPED = re.compile(r"u?int\d+|(half)?float|double|bool")
 _FLAGS = {"true": "1", "false": "0"}
+_FULL_WIDTH = {ord(mark) + 0xFEE0: mark for mark in "+-.0123456789"}
 
 
 class NotANumber(ValueError):
@@ -27,12 +28,17 @@ class NotANumber(ValueError):
 
 
 def numeral_in(cell: str, marks: Marks, decimal: str = ".", *, grouped: bool = False) -> str | None:
-    """The cell as `float` reads it, or None if it is missing. A written NaN is left to be a number."""
+    """The cell as `float` reads it, or None if it is missing. A written NaN is left to be a number.
+
+    Unless numbers are known to be `grouped`, thousands marks are taken only where they can be nothing else.
+    """
     cell = cell.strip()
-    text = numeral(cell, decimal, grouped=grouped) or _FLAGS.get(cell.lower())
     if cell in marks and cell.lower() != "nan":
         return None
-    if text is None:
+    if text := numeral(cell, decimal, grouped=grouped) or _FLAGS.get(cell.lower()):
+        return text
+    readings = {mark: numeral(cell.translate(_FULL_WIDTH), mark, grouped=True) for mark in ".,"}
+    if (text := readings[decimal]) is None or not {text, None}.issuperset(readings.values()):
         raise NotANumber(_fault(cell, decimal))
     return text
 
@@ -43,6 +49,8 @@ def _fault(cell: str, decimal: str) -> str:
         return f'{quoted(cell)} seems to have a thousands separator; if so, set `decimal: "{decimal}"`'
     if possible:
         return f"{quoted(cell)} is not a number where the decimal mark is '{decimal}', as it is here"
+    if re.fullmatch(r"\([0-9.,]+\)|[0-9][0-9.,]*-", cell):
+        return f"{quoted(cell)} is not a number; if it is a negative one, write its minus sign first"
     if looks_missing(cell):
         return f"{quoted(cell)} is not a number; if it marks a missing value, list it in `missing_marks`"
     return f"{quoted(cell)} is not a number; text needs `vocabulary` or `buckets`, or leave the column out"
