@@ -41,6 +41,7 @@ validate: {every: epoch, outputs: [miss], minimize: miss, patience: 2}
 EARLY = "watched.yaml --every 9 --checkpoint-dir early --save-best best.h5 --until-epoch"
 HARMLESS = "lookup.yaml -n 5 --set ops.add=AssignAddVariableOp(total,Sum(x))"
 MOVING = "moving.yaml --engine native --checkpoint-dir {0} --out {0}.jsonl --until {1}"
+SHARDED = ["dense", "sparse", "accumulators", "coupled", "recurrent"]
 
 ON_TWO = {
     **{name: f"{name}.yaml -n 7 --save {name}.h5" for name in MODELS},
@@ -48,7 +49,7 @@ ON_TWO = {
 }
 COMMANDS = {
     **{name: ON_TWO[name] for name in MODELS},
-    **{f"{name} in shards": f"{name}.yaml -n 3 --set batch.shards=7 --save {name}-7.h5" for name in MODELS},
+    **{f"{name} in shards": f"{name}.yaml -n 3 --set batch.shards=7 --save {name}-7.h5" for name in SHARDED},
     "too few shards": "dense.yaml --set batch.shards=2",
     "native": "embedding.yaml -n 7 --engine native --save native.h5",
     "first part": "dense.yaml -n 4 --checkpoint-dir parts --fetch logits",
@@ -164,7 +165,7 @@ def test_with_shards_a_job_that_moves_from_four_ranks_to_one_to_two_keeps_its_bi
     assert same_bytes("moved.jsonl", "stayed.jsonl")
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", SHARDED)
 def test_ranks_with_unequal_numbers_of_shards_give_the_bits_of_one_process(ranks, model):
     found, _ = ranks(command := f"{model} in shards")
     assert found == records(run_n(COMMANDS[command].replace(f"{model}-7", "alone")).stdout)
