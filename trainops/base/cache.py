@@ -1,10 +1,11 @@
-"""A folder of results that are slow to make and safe to lose, such as parsed tables.
+"""A folder of results that are slow to make and safe to lose, such as parsed tables and kernels.
 
 An entry is one file: its bytes, then their checksum. It appears by a rename and is never edited, so a reader
 may keep it mapped whatever other jobs do. Nothing is synced, since a damaged entry is only a miss.
 """
 
 import fcntl
+import functools
 import io
 import mmap
 import os
@@ -23,6 +24,7 @@ from trainops.errors import InputError
 _DEFAULT_GIGABYTES = 20.0
 _MOST_ENTRIES = 8192
 _CHECKSUM_BYTES = 16
+_WRITABLE_BY_OTHERS = 0o022
 # Less than this is held in memory, where more is mapped.
 _SMALL_BYTES = 1 << 20
 # The folder may be one that holds a user's files too, and no other name is ever removed.
@@ -54,11 +56,17 @@ def key_of(*parts: object) -> str:
     return xxhash.xxh3_128_hexdigest(repr(parts).encode(errors="surrogatepass"))
 
 
-def fetch(kind: str, key: str) -> memoryview | None:
-    """The bytes that were stored under the key, if they are still there and whole."""
+def fetch(kind: str, key: str, *, own: bool = False) -> memoryview | None:
+    """The bytes that were stored under the key, if they are still there and whole.
+
+    `own` asks that no other user could have written them, which code must.
+    """
     path = _path(kind, key)
     try:
         with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            if own and (status.st_uid != os.geteuid() or status.st_mode & _WRITABLE_BY_OTHERS):
+                return None
             content = _contents(file)
     except OSError:
         return None
@@ -146,7 +154,7 @@ class Writer:
         path = _path(self._kind, f"{self._key or '0' * 32}.{os.urandom(4).hex()}")
         folder().mkdir(0o700, parents=True, exist_ok=True)
         path.parent.mkdir(0o700, exist_ok=True)
-        file = path.open("xb+", buffering=0)
+        file = open(path, "xb+", buffering=0, opener=functools.partial(os.open, mode=0o644))  # noqa: SIM115
         self._unfinished = path
         with suppress(OSError):  # The lock tells others that its writer lives.
             fcntl.flock(file, fcntl.LOCK_EX)
