@@ -38,7 +38,7 @@ def finish(
 ) -> Finished:
     """Fit and encode. A feed that is not `wanted` still drops rows, and what it learns is kept."""
     feeds = {name: feed for name, feed in feeds.items() if len(feed) == rows}
-    training = used = _whole_rows(feeds, wanted)
+    training = used = whole = _whole_rows(feeds, wanted)
     if is_held_out:
         held = np.concatenate([is_held_out(np.arange(each.start, each.stop)) for each in slices(rows)])
         training = ~held if training is None else training & ~held
@@ -52,7 +52,12 @@ def finish(
             if name in wanted or part == "training":
                 feed.fit(training)
                 tables.record(name, feed.encoding)
-    encoded = {name: feed.encoded(used) for name, feed in feeds.items() if name in wanted}
+    # Holes are counted in the whole file, but a text is unseen only to the part that has it.
+    encoded = {
+        name: feed.encoded(whole if feed.encoding.kind == "numbers" else used)
+        for name, feed in feeds.items()
+        if name in wanted
+    }
     return Finished(encoded, None if used is None else _numbers_of(used))
 
 

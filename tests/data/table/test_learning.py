@@ -108,7 +108,7 @@ def test_no_bit_depends_on_blocks_or_cores(monkeypatch):
 def test_holes_are_counted_by_column(either_parser):
     write("t.csv", "a,b,c / 1,2,3 / 4,na,#N/A / NULL,?,5 / 6,none,7")
     with pytest.raises(InputError, match=r"(?s)t.csv:3: column 'b'.*1 in 'a', 3 in 'b', 1 in 'c'.*`missing`"):
-        results(spec_of({"x": {}}))
+        trained(spec_of({"x": {}}, validate={"every": 1, "holdout": 0.5}))
 
 
 def test_stated_marks_replace_the_usual_ones(either_parser):

@@ -1,6 +1,7 @@
 """Telling titles, the header and the data apart."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -140,8 +141,11 @@ class _RowJudge:
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:
-    present = [cell for cell in cells if not looks_missing(cell)]
-    return bool(present) and 2 * sum(map(is_number, present)) >= len(present)
+    counts = Counter(cells)
+    if not (others := [cell for cell in counts if not is_number(cell)]):
+        return bool(cells)
+    numbers = len(cells) - sum(counts[cell] for cell in others)
+    return numbers >= max(1, sum(counts[cell] for cell in others if not looks_missing(cell)))
 
 
 def _is_comment(cells: list[str]) -> bool:

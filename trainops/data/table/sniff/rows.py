@@ -34,7 +34,7 @@ class QuoteError(Exception):
 
 
 def cells_of(row: str) -> list[str]:
-    return [cell.strip() for cell in row.replace("\n", " ").split(JOINT)]
+    return list(map(str.strip, row.replace("\n", " ").split(JOINT)))
 
 
 def is_blank(row: str) -> bool:
@@ -43,6 +43,8 @@ def is_blank(row: str) -> bool:
 
 def filled_width(cells: Sequence[str]) -> int:
     """The number of cells, less the empty ones at the end."""
+    if cells and cells[-1]:
+        return len(cells)
     return next((width for width in range(len(cells), 0, -1) if cells[width - 1]), 0)
 
 
