@@ -8,7 +8,7 @@ from trainops.compiler.engine.native import jit
 from trainops.compiler.engine.native.calls import CHUNKS_PER_THREAD, UNSPLIT, Argument, Binding, place_of
 from trainops.compiler.engine.native.jit import Source
 from trainops.compiler.engine.native.products import packing
-from trainops.compiler.engine.native.products.elements import MOST_ROWS, PANELS, panel_size
+from trainops.compiler.engine.native.products.elements import MOST_ROWS, STRIPS, most_panels, panel_size
 from trainops.compiler.engine.native.products.offsets import OFFSETS, described
 from trainops.compiler.engine.native.products.strips import write_strip
 from trainops.compiler.engine.native.products.tasks import Arguments, write_tasks
@@ -17,6 +17,7 @@ from trainops.compiler.plan.instructions import PANEL_COLUMNS, Count, Matrices, 
 # Below about this many multiply-adds a second thread costs more than it saves, as does compiling more parts.
 _GRAIN = 1_000_000
 _SHORT = 4
+_FEW_ROWS = 2
 
 
 def bind_product(work: Product, threads: int) -> Binding | None:
@@ -30,12 +31,15 @@ def bind_product(work: Product, threads: int) -> Binding | None:
     threads, (height, width) = min(threads, max(1, grains)), _tile(dtype)
     if grains and most(n) <= width // 2:
         width //= 2
-    rows, columns = _blocks(most(m), most(n), height, width, -(-threads // matrices))
+    elif most(m) <= _FEW_ROWS and most(n) * most(k) >= _GRAIN // 16 and most(n) >= 4 * width:
+        # Each sum waits for its last turn, so fewer rows need more columns to keep the CPU busy.
+        height, width = max(most(m), 1), width * (4 // max(most(m), 1))
+    rows, columns = _blocks(most(m), most(n), height, width, most_panels(dtype, width), -(-threads // matrices))
     grid = -(-most(m) // rows), -(-most(n) // columns)
     short = _SHORT if grains and rows < 16 * height and most(m) % height else 0
     # A transposed a touches a cache line for each k, so it is copied where several panels reuse it.
     copies_a = grains and columns > 2 * width and _are_neighbours(a.rows, height)
-    pack_b = _packer(b, width)
+    pack_b = _packer(b, width, is_reused=rows > height)
     args = Arguments[Argument](
         a=a.access,
         b=b.access,
@@ -50,7 +54,7 @@ def bind_product(work: Product, threads: int) -> Binding | None:
         b_depths=described(b.rows),
         b_columns=described(b.columns),
         out_matrices=described(out.stack),
-        copied_rows=described([Run(PANELS, panel_size(height)), Run(height, 1)]),
+        copied_rows=described([Run(STRIPS, panel_size(height)), Run(height, 1)]),
         copied_depths=described([Run(k, height)]),
         offsets=OFFSETS,
         pack_a=Source(packing.write_lines, (dtype, height)) if copies_a else 0,
@@ -82,27 +86,25 @@ def _are_neighbours(runs: Sequence[Run], count: int) -> bool:
     return runs[-1].stride == 1 and (len(runs) == 1 or most(runs[-1].length) % count == 0)
 
 
-def _packer(b: Matrices, width: int) -> Source | None:
+def _packer(b: Matrices, width: int, *, is_reused: bool) -> Source | None:
     dtype, n = b.access.dtype, b.shape[-1]
     if not _are_neighbours(b.columns, width):
         contiguous = _are_neighbours(b.rows, packing.LANE_BYTES // dtype.itemsize)
         return Source(packing.write_transposed, (dtype, width, contiguous))
-    is_packed = isinstance(n, int) and n % width == 0 and len(b.rows) == 1
-    return (
-        None
-        if is_packed and b.rows[0].stride <= PANEL_COLUMNS
-        else Source(packing.write_lines, (dtype, width))
-    )
+    has_panels = isinstance(n, int) and n % width == 0 and len(b.rows) == 1
+    if has_panels and (b.rows[0].stride <= PANEL_COLUMNS or not is_reused):
+        return None
+    return Source(packing.write_lines, (dtype, width))
 
 
-def _blocks(m: int, n: int, height: int, width: int, threads: int) -> tuple[int, int]:
+def _blocks(m: int, n: int, height: int, width: int, room: int, threads: int) -> tuple[int, int]:
     """The rows and columns of a task, so that `threads` threads get equal shares.
 
     Each task copies its own columns of b, so columns are split before rows while they stay wide.
     """
     panels = -(-n // width)
-    across = -(-panels // PANELS)
-    if across % threads and panels >= threads * PANELS // 2:
+    across = -(-panels // room)
+    if across % threads and panels >= threads * 4:
         across += -across % threads
     down = -(-m // MOST_ROWS)
     down += -down % (threads // math.gcd(across, threads))

@@ -5,10 +5,16 @@ from trainops.compiler.engine.native.assembly import Function, Word
 from trainops.compiler.engine.native.lanes import Lanes, Printer, register_type
 
 DEPTH = 256
-PANELS = 8
-"""So many panels are copied at a time: at most 256 KiB, to stay in the L2 cache."""
+_PANEL_BYTES = 1 << 18
+STRIPS = 16
+"""So many strips of a are copied at a time, if any."""
 MOST_ROWS = 528
 """The rows of a task: enough to repay its copy of b."""
+
+
+def most_panels(dtype: DType, width: int) -> int:
+    """So many panels of b are copied at a time, which stay in the L2 cache."""
+    return _PANEL_BYTES // (DEPTH * width * dtype.itemsize)
 
 
 def panel_size(width: int) -> int:

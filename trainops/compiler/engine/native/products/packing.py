@@ -11,7 +11,7 @@ from trainops.compiler.engine.native.products.elements import Elements, panel_si
 LANE_BYTES = 16
 """CPUs shuffle fastest within this many bytes, however wide their vectors are."""
 
-_LINES_AHEAD = 8
+_LINES_AHEAD = 16
 
 
 def _packer(dtype: DType) -> tuple[Function, Elements]:
@@ -46,7 +46,7 @@ def write_transposed(dtype: DType, width: int, contiguous: bool) -> Function:
     side = LANE_BYTES // dtype.itemsize
     group, turned = min(width, 2 * side), f.binary("and", "%depth", -side) if contiguous else 0
     with f.loop(0, "%count", width) as column, f.loop(0, width, group) as part:
-        first, to = f.add(column, part), e.at(_panel(e, column, width), part)
+        first, to = f.least(f.add(column, part), "%count"), e.at(_panel(e, column, width), part)
         sources = [e.at("%matrix", f.word("%columns", f.add(first, j))) for j in range(group)]
         if contiguous:
             with f.loop(0, turned, side) as i:

@@ -4,9 +4,10 @@ from trainops.base.dtypes import DType
 from trainops.base.memory import CACHE_LINE
 from trainops.compiler.engine.native.assembly import Cell, Function, Word
 from trainops.compiler.engine.native.lanes import Lanes
-from trainops.compiler.engine.native.products.elements import DEPTH, PANELS, Elements
+from trainops.compiler.engine.native.products.elements import Elements
 
 _UNROLLED = 4
+_AHEAD = 32
 
 
 def write_strip(dtype: DType, height: int, width: int) -> Function:
@@ -30,7 +31,7 @@ def write_strip(dtype: DType, height: int, width: int) -> Function:
 
 def _fetch_ahead(e: Elements, corner: str, panel: Word, height: int) -> None:
     """Ask for this tile's results, and for this panel's share of the next strip's rows."""
-    f, share = e.f, DEPTH // PANELS
+    f, share = e.f, _AHEAD
     depths = range(0, share, CACHE_LINE // e.dtype.itemsize)
     offsets = [f.word("%depths", f.least(f.add(f.mul(panel, share), i), "%depth")) for i in depths]
     for row in range(height):

@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 from trainops.base.dtypes import DType
 from trainops.base.memory import CACHE_LINE
 from trainops.compiler.engine.native.assembly import Cell, Function, Word
-from trainops.compiler.engine.native.products.elements import DEPTH, MOST_ROWS, PANELS, Elements, panel_size
+from trainops.compiler.engine.native.products.elements import DEPTH, MOST_ROWS, STRIPS, Elements, most_panels, panel_size
 from trainops.compiler.engine.native.products.offsets import MARGIN
 
 T = TypeVar("T")
@@ -59,9 +59,10 @@ class _Writer(Elements):
         self.args = Arguments(
             *(f.word("%args", i, "ptr" if i < addresses else "i64") for i in range(len(fields)))
         )
+        self.panels = most_panels(dtype, width)
         self.a_panels, self.b_panels = (
-            f.reserve(f"[{PANELS * panel_size(size)} x {self.element}]", CACHE_LINE)
-            for size in (height, width)
+            f.reserve(f"[{size} x {self.element}]", CACHE_LINE)
+            for size in (STRIPS * panel_size(height), self.panels * panel_size(width))
         )
 
     def table(self, runs: str, first: Word, count: Word, most: int) -> str:
@@ -94,7 +95,7 @@ class _Writer(Elements):
             )
             out = self.at(out, f.mul(row, args.out_row), column)
             a_rows = self.table(args.a_rows, row, rows, MOST_ROWS)
-            b_columns = self.table(args.b_columns, column, columns, PANELS * self.width)
+            b_columns = self.table(args.b_columns, column, columns, self.panels * self.width)
             # One turn even where k is 0, which writes zeros.
             with f.loop(0, f.choose(f.compare("eq", k, 0), 1, k), DEPTH) as start:
                 depth = f.least(f.sub(k, start), DEPTH)
@@ -102,7 +103,7 @@ class _Writer(Elements):
                     b, self.table(args.b_depths, start, depth, DEPTH), b_columns, depth, columns
                 )
                 a_depths = self.table(args.a_depths, start, depth, DEPTH)
-                group = f.choose(self.has(args.pack_a), PANELS * self.height, MOST_ROWS)
+                group = f.choose(self.has(args.pack_a), STRIPS * self.height, MOST_ROWS)
                 with f.loop(0, rows, group) as first:
                     count = f.least(f.sub(rows, first), group)
                     left = self.left(a, f.at(a_rows, "i64", first), a_depths, depth, count)
@@ -117,14 +118,14 @@ class _Writer(Elements):
         with f.when(self.has(args.pack_a)):
             f.invoke(args.pack_a, [self.a_panels, a, depths, rows], [depth, count])
             cells[0].set(self.a_panels)
-            cells[1].set(self.table(args.copied_rows, 0, count, PANELS * self.height))
+            cells[1].set(self.table(args.copied_rows, 0, count, STRIPS * self.height))
             cells[2].set(self.table(args.copied_depths, 0, depth, DEPTH))
         return [cell.get() for cell in cells]
 
     def right(self, b: str, depths: str, columns: str, depth: Word, count: Word) -> list[str]:
         """Where to read b, and a table of where each panel starts there."""
         f, args, width = self.f, self.args, self.width
-        starts, packs = f.reserve(f"[{PANELS} x i64]"), self.has(args.pack_b)
+        starts, packs = f.reserve(f"[{self.panels} x i64]"), self.has(args.pack_b)
         with f.when(packs):
             f.invoke(args.pack_b, [self.b_panels, b, depths, columns], [depth, count])
         with f.loop(0, count, width) as column:
