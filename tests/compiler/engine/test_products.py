@@ -58,3 +58,20 @@ def test_a_column_of_a_product_does_not_depend_on_the_other_columns():
     a, b = random.standard_normal((800, 700), np.float32), random.standard_normal((700, 50), np.float32)
     got = compute({"all": "a @ b", "few": "a @ b[:, 5:8]"}, a=a, b=b)
     assert_same_bits(got["few"], got["all"][:, 5:8])
+
+
+def test_as_many_matrices_as_the_data_decide_have_the_bits_of_a_fixed_number():
+    random = np.random.default_rng(0)
+    a, b = random.standard_normal((5, 2, 9, 300), np.float32), random.standard_normal((300, 7), np.float32)
+    kept = "Gather(a, Where(keep)[:, 0])"
+    got = compute(
+        {"some": f"Sum({kept} @ b, 0)", "all": "Sum(a[1::2] @ b, 0)"}, a=a, b=b, keep=np.arange(5) % 2 > 0
+    )
+    assert_same_bits(got["some"], got["all"])
+
+
+def test_a_transposed_constant_times_a_vector_has_the_bits_of_a_variable():
+    a, v = np.random.default_rng(0).standard_normal((40, 3)), np.arange(40.0) / 7
+    constant = f"Transpose(Cast({a.tolist()}, float64))"
+    got = compute({"known": f"{constant} @ v", "late": "Transpose(a) @ v"}, a=a, v=v)
+    assert_same_bits(got["known"], got["late"])

@@ -9,7 +9,8 @@ from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.nodes import Extent, Node, Shape, Tensor, bounds
 from trainops.compiler.plan.fusion import resolved
 from trainops.compiler.plan.instructions import Access, Buffer, Count, Length, Lookup
-from trainops.compiler.plan.strides import contiguous, stretched
+from trainops.compiler.plan.matrices import only_regroups
+from trainops.compiler.plan.strides import contiguous, stretched, viewed
 from trainops.compiler.scalar.formula import Scalar, Tracer
 
 
@@ -27,7 +28,11 @@ class Locations:
             if self._outer:
                 return self._outer.of(x)
             assert x.value is not None, x.node
-            self.allocate(x, Buffer(x.dtype, x.size, data=np.ascontiguousarray(x.value)))
+            if isinstance(view := x.node.primitive, p.View) and only_regroups(x.node):
+                # It lies as it would at run time, for the order of a product with a vector follows that.
+                self.set(x, viewed(self.of(x.node.inputs[0]), view))
+            else:
+                self.allocate(x, Buffer(x.dtype, x.size, data=np.ascontiguousarray(x.value)))
         return self._places[x]
 
     def set(self, x: Tensor, place: Access) -> None:

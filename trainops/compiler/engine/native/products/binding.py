@@ -12,7 +12,7 @@ from trainops.compiler.engine.native.products.elements import MOST_ROWS, STRIPS,
 from trainops.compiler.engine.native.products.offsets import OFFSETS, described
 from trainops.compiler.engine.native.products.strips import write_strip
 from trainops.compiler.engine.native.products.tasks import Arguments, write_tasks
-from trainops.compiler.plan.instructions import PANEL_COLUMNS, Count, Matrices, Product, Run, most
+from trainops.compiler.plan.instructions import PANEL_COLUMNS, Matrices, Product, Run, most
 
 # Below about this many multiply-adds a second thread costs more than it saves, as does compiling more parts.
 _GRAIN = 1_000_000
@@ -20,12 +20,9 @@ _SHORT = 4
 _FEW_ROWS = 2
 
 
-def bind_product(work: Product, threads: int) -> Binding | None:
-    """None if the number of matrices depends on the data."""
+def bind_product(work: Product, threads: int) -> Binding:
     a, b, out, dtype = work.a, work.b, work.out, work.out.access.dtype
     *batch, m, n = out.shape
-    if any(isinstance(length, Count) for length in batch):
-        return None
     k, matrices = a.shape[-1], math.prod(map(most, batch))
     grains = matrices * most(m) * most(n) * most(k) // _GRAIN
     threads, (height, width) = min(threads, max(1, grains)), _tile(dtype)
@@ -34,7 +31,9 @@ def bind_product(work: Product, threads: int) -> Binding | None:
     elif most(m) <= _FEW_ROWS and most(n) * most(k) >= _GRAIN // 16 and most(n) >= 4 * width:
         # Each sum waits for its last turn, so fewer rows need more columns to keep the CPU busy.
         height, width = max(most(m), 1), width * (4 // max(most(m), 1))
-    rows, columns = _blocks(most(m), most(n), height, width, most_panels(dtype, width), -(-threads // matrices))
+    rows, columns = _blocks(
+        most(m), most(n), height, width, most_panels(dtype, width), -(-threads // matrices)
+    )
     grid = -(-most(m) // rows), -(-most(n) // columns)
     short = _SHORT if grains and rows < 16 * height and most(m) % height else 0
     # A transposed a touches a cache line for each k, so it is copied where several panels reuse it.
@@ -47,6 +46,7 @@ def bind_product(work: Product, threads: int) -> Binding | None:
         m=place_of(m),
         n=place_of(n),
         k=place_of(k),
+        stacks=place_of(batch[0] if batch else 1),
         a_matrices=described(a.stack),
         a_rows=described(a.rows),
         a_depths=described(a.columns),
@@ -61,6 +61,7 @@ def bind_product(work: Product, threads: int) -> Binding | None:
         pack_b=pack_b or 0,
         tall_strip=Source(write_strip, (dtype, height, width)),
         short_strip=Source(write_strip, (dtype, short, width)) if short else 0,
+        stack_size=math.prod(map(most, batch[1:])),
         short=short,
         b_step=width if pack_b else b.rows[0].stride,
         out_row=out.rows[0].stride,

@@ -5,7 +5,14 @@ from typing import Generic, NamedTuple, TypeVar
 from trainops.base.dtypes import DType
 from trainops.base.memory import CACHE_LINE
 from trainops.compiler.engine.native.assembly import Cell, Function, Word
-from trainops.compiler.engine.native.products.elements import DEPTH, MOST_ROWS, STRIPS, Elements, most_panels, panel_size
+from trainops.compiler.engine.native.products.elements import (
+    DEPTH,
+    MOST_ROWS,
+    STRIPS,
+    Elements,
+    most_panels,
+    panel_size,
+)
 from trainops.compiler.engine.native.products.offsets import MARGIN
 
 T = TypeVar("T")
@@ -17,7 +24,8 @@ class Arguments(NamedTuple, Generic[T]):
     a: T
     b: T
     out: T
-    # Lengths.
+    # Lengths. Of those that lead to a matrix, only the first spares work where it falls short of its bound.
+    stacks: T
     m: T
     n: T
     k: T
@@ -38,6 +46,7 @@ class Arguments(NamedTuple, Generic[T]):
     tall_strip: T
     short_strip: T
     # Numbers.
+    stack_size: T
     short: T
     b_step: T
     out_row: T
@@ -55,7 +64,7 @@ class _Writer(Elements):
     def __init__(self, dtype: DType, height: int, width: int) -> None:
         super().__init__(f := Function(), dtype)
         self.height, self.width, fields = height, width, Arguments._fields
-        addresses = fields.index("short")
+        addresses = fields.index("stack_size")
         self.args = Arguments(
             *(f.word("%args", i, "ptr" if i < addresses else "i64") for i in range(len(fields)))
         )
@@ -76,7 +85,10 @@ class _Writer(Elements):
     def write(self) -> Function:
         f, args = self.f, self.args
         m, n, k = map(f.word, (args.m, args.n, args.k))
-        with f.loop("%begin", "%end") as task:
+        needed = f.mul(
+            f.mul(f.word(args.stacks), args.stack_size), f.mul(args.row_blocks, args.column_blocks)
+        )
+        with f.loop("%begin", f.least("%end", needed)) as task:
             column = f.mul(f.binary("urem", task, args.column_blocks), args.block_columns)
             rest = f.binary("udiv", task, args.column_blocks)
             row = f.mul(f.binary("urem", rest, args.row_blocks), args.block_rows)
