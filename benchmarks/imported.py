@@ -3,13 +3,12 @@
     python -m benchmarks.imported lenet --target Adam --fetch Mean --feed x=128,32,32,1 --feed y=128:10
 
 A feed is NODE=SHAPE, with `:N` for integers below N (2 by default). Floats are uniform in [0, 1), and
-booleans are true. Each side runs in processes of its own, in turn. It needs tensorflow.
+booleans are true. Each side runs in a process of its own, in turn. It needs tensorflow.
 """
 
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -17,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import trainops
-from benchmarks.harness import Measurement, Trial, format_seconds, measure_here, median_seconds, timed
+from benchmarks.harness import Trial, format_seconds, measure_in_turn, serve, timed
 
 _CHECKED_STEPS = 3
 
@@ -65,37 +64,29 @@ def _tensorflow(options: argparse.Namespace, folder: Path) -> Trial:
 _CONTENDERS = {"trainops": _trainops, "TensorFlow": _tensorflow}
 
 
-def _measure_apart(contender: str, folder: str) -> Measurement:
-    command = [sys.executable, "-m", "benchmarks.imported", *sys.argv[1:], "--worker", contender, folder]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(f"{contender} failed:\n{done.stderr[-3000:]}")
-    return Measurement(*json.loads(done.stdout.splitlines()[-1]))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("prefix", type=os.path.abspath)
     parser.add_argument("--target", action="append", required=True, metavar="NODE")
     parser.add_argument("--fetch", required=True, metavar="NODE", help="shown for both sides, to compare")
     parser.add_argument("--feed", action="append", default=[], metavar="NODE=SHAPE[:N]")
-    parser.add_argument("--steps", type=int, default=40, help="in each of five timings a round")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=40, help="in each round")
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--threads", type=int)
     parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
         contender, folder = options.worker
-        measure_here(lambda path: _CONTENDERS[contender](options, path), Path(folder))
+        serve(lambda: _CONTENDERS[contender](options, Path(folder)))
         return
     with tempfile.TemporaryDirectory() as folder:
         _prepare(options, Path(folder))
-        rounds = [[_measure_apart(name, folder) for name in _CONTENDERS] for _ in range(options.rounds)]
+        command = ["-m", "benchmarks.imported", *sys.argv[1:], "--worker"]
+        workers = measure_in_turn({name: [*command, name, folder] for name in _CONTENDERS}, options.rounds)
     print(f"| | median step | fastest | peak memory | {options.fetch} in the first steps |\n{'|---' * 5}|")
-    for name, *measured in zip(_CONTENDERS, *rounds, strict=True):
-        times = median_seconds(measured), min(min(each.seconds) for each in measured)
-        memory = f"{max(each.peak_bytes for each in measured) / 2**20:.0f} MiB"
-        values = ", ".join(f"{value:.6g}" for value in measured[0].result)
+    for name, worker in workers.items():
+        times, memory = (worker.median, min(worker.seconds)), f"{worker.peak_bytes >> 20} MiB"
+        values = ", ".join(f"{value:.6g}" for value in worker.result)
         print(f"| {name} | {' | '.join(map(format_seconds, times))} | {memory} | {values} |")
 
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,10 @@ import numpy as np
 
 from benchmarks.harness import Trial, Workload, timed
 from benchmarks.workloads import ours
-from benchmarks.workloads.peer_networks import LR, PEERS, Network, Trainer, read_arrays
+from benchmarks.workloads.peer_networks import LR, PEERS, SMALL_MLP, Network, Trainer, make_trainer
 
-SMALL_MLP = Network("MLP 64-32-10, batch 32", (64,), (), (32, 10), batch=32, rows=1792, epochs=400)
 LARGE_MLP = Network("MLP 784-256-10, batch 128", (784,), (), (256, 10), batch=128, rows=8192, epochs=8)
-CONV_NET = Network("conv net 16-32, batch 64", (28, 28, 1), (16, 32), (10,), batch=64, rows=4096, epochs=1)
+CONV_NET = Network("conv net 16-32, batch 64", (28, 28, 1), (16, 32), (10,), batch=64, rows=2048, epochs=1)
 
 _CHECKED_STEPS = 10
 
@@ -71,14 +71,14 @@ def _trainops(net: Network, folder: Path) -> Trial:
     with trainops.Run(
         trainops.load_spec(spec_of(net, folder, shuffle=False)), restore=folder / "start.h5"
     ) as run:
-        losses = [record["loss"] for record in run.step(_CHECKED_STEPS)]
-    return Trial(
-        losses, ours.stepping(spec_of(net, folder, shuffle=True), folder, net.steps, folder / "start.h5")
-    )
+        records, first_step = run.step(), time.time()
+        losses = [record["loss"] for record in records + run.step(_CHECKED_STEPS - 1)]
+    stepping = ours.stepping(spec_of(net, folder, shuffle=True), folder, net.steps, folder / "start.h5")
+    return Trial(losses, stepping, first_step)
 
 
 def _peer(make: Callable[..., Trainer], net: Network, folder: Path) -> Trial:
-    trainer = make(net, read_arrays(folder / "start.h5"), read_arrays(folder / "data.h5"))
+    trainer = make_trainer(functools.partial(make, net), folder)
     losses = trainer.run(np.arange(_CHECKED_STEPS * net.batch).reshape(-1, net.batch))
     random, rows = np.random.default_rng(1), np.tile(np.arange(net.rows), (net.epochs, 1))
     return Trial(
@@ -87,8 +87,11 @@ def _peer(make: Callable[..., Trainer], net: Network, folder: Path) -> Trial:
     )
 
 
-def workload(net: Network) -> Workload:
+def _workload(net: Network) -> Workload:
     contenders: dict[str, Callable[[Path], Trial]] = {"trainops": functools.partial(_trainops, net)}
     contenders |= {name: functools.partial(_peer, make, net) for name, make in PEERS.items()}
     # The peers place Adam's epsilon differently, which shows in the fourth digit.
-    return Workload(f"step, {net.title}", functools.partial(prepare, net), contenders, tolerance=2e-3)
+    return Workload(f"step, {net.title}", functools.partial(prepare, net), contenders, 2e-3, net.operations)
+
+
+SMALL, LARGE, CONV = map(_workload, (SMALL_MLP, LARGE_MLP, CONV_NET))

@@ -3,6 +3,9 @@
 As a script, `PEER FOLDER STEPS` restores the small MLP, trains it, saves it and prints the last loss.
 """
 
+import functools
+import math
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +16,8 @@ import numpy as np
 
 LR = 1e-3
 Arrays = dict[str, Any]
+Loss = Callable[[Arrays, Any, Any], Any]
+"""Of the parameters, a batch and its labels."""
 
 
 class Network(NamedTuple):
@@ -38,6 +43,21 @@ class Network(NamedTuple):
     def steps(self) -> int:
         return self.epochs * self.rows // self.batch
 
+    @property
+    def operations(self) -> int:
+        """Each layer has three products, but the first needs no gradient of its input."""
+        layers, places, width = [], math.prod(self.image[:-1]), self.image[-1]
+        for filters in self.filters:
+            layers.append(places * 9 * width * filters)
+            places, width = places // 4, filters
+        for units in self.widths:
+            layers.append(places * width * units)
+            places, width = 1, units
+        return 2 * self.batch * (3 * sum(layers) - layers[0])
+
+
+SMALL_MLP = Network("MLP 64-32-10, batch 32", (64,), (), (32, 10), batch=32, rows=1792, epochs=100)
+
 
 class Trainer(NamedTuple):
     """`run` takes a row of indices for each step and gives the losses. `state` lists what to save."""
@@ -53,11 +73,107 @@ def read_arrays(path: Path) -> Arrays:
         return {name: file[name][()] for name in names if isinstance(file[name], h5py.Dataset)}
 
 
+def jax_trainer(loss: Loss, start: Arrays, data: Arrays, *, in_one_scan: bool) -> Trainer:
+    import jax
+    import optax
+
+    def step(state: Any, x: Any, y: Any, rows: Any) -> Any:
+        value, gradients = jax.value_and_grad(loss)(state[0], x[rows], y[rows])
+        updates, slots = adam.update(gradients, state[1])
+        return (optax.apply_updates(state[0], updates), slots), value
+
+    def scan(state: Any, x: Any, y: Any, batches: Any) -> Any:
+        return jax.lax.scan(lambda carried, rows: step(carried, x, y, rows), state, batches)
+
+    def run(batches: Any) -> Any:
+        nonlocal state
+        if in_one_scan:
+            state, losses = compiled(state, x, y, batches)
+            return np.asarray(losses)
+        losses = []
+        for rows in batches:
+            state, value = compiled(state, x, y, rows)
+            losses.append(value)
+        return np.asarray(losses)
+
+    adam, compiled = optax.adam(LR), jax.jit(scan if in_one_scan else step, donate_argnums=0)
+    params, x, y = jax.device_put((start, data["x"], data["y"]))
+    state = params, adam.init(params)
+    return Trainer(run, lambda: list(jax.tree.leaves(state)))
+
+
+def torch_parameters(start: Arrays) -> Arrays:
+    """Images stay channels-last in memory, and so do the kernels of convolutions."""
+    import torch
+
+    def laid_out(tensor: Any) -> Any:
+        if tensor.ndim < 4:
+            return tensor
+        return tensor.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
+
+    return {name: laid_out(torch.from_numpy(array)).requires_grad_() for name, array in start.items()}
+
+
+def torch_trainer(loss: Loss, params: Arrays, data: Arrays, *, compiled: bool) -> Trainer:
+    import torch
+
+    def run(batches: Any) -> Any:
+        losses = []
+        for rows in torch.from_numpy(batches):
+            value = forward(params, x[rows].permute(0, 3, 1, 2) if x.ndim == 4 else x[rows], y[rows])
+            value.backward()
+            adam.step()
+            adam.zero_grad()
+            losses.append(value.item())
+        return losses
+
+    x, y = torch.from_numpy(data["x"]), torch.from_numpy(data["y"])
+    forward = torch.compile(loss) if compiled else loss
+    adam = torch.optim.Adam(params.values(), LR, fused=True)
+    return Trainer(run, lambda: [t.detach() for p in params.values() for t in (p, *adam.state[p].values())])
+
+
+def tensorflow_trainer(loss: Loss, start: Arrays, data: Arrays, *, with_xla: bool) -> Trainer:
+    import tensorflow as tf
+
+    def step(x: Any, y: Any, rows: Any) -> Any:
+        with tf.GradientTape() as tape:
+            value = loss(params, tf.gather(x, rows), tf.gather(y, rows))
+        t = count.assign_add(1.0)
+        for name, gradient in tape.gradient(value, params).items():
+            handles = {"var": params[name].handle, "m": ms[name].handle, "v": vs[name].handle}
+            powers = {"beta1_power": 0.9**t, "beta2_power": 0.999**t}
+            tf.raw_ops.ResourceApplyAdam(
+                **handles,
+                **powers,
+                lr=LR,
+                beta1=0.9,
+                beta2=0.999,
+                epsilon=1e-8,
+                grad=tf.convert_to_tensor(gradient),
+            )
+        return value
+
+    def loop(x: Any, y: Any, batches: Any) -> Any:
+        return tf.map_fn(
+            lambda rows: step(x, y, rows), batches, fn_output_signature=tf.float32, parallel_iterations=1
+        )
+
+    compiled = tf.function(loop, jit_compile=with_xla, autograph=False)
+    params = {name: tf.Variable(array) for name, array in start.items()}
+    ms, vs = ({name: tf.Variable(np.zeros_like(array)) for name, array in start.items()} for _ in "mv")
+    count, x, y = tf.Variable(0.0), tf.constant(data["x"]), tf.constant(data["y"])
+    return Trainer(
+        lambda batches: compiled(x, y, tf.constant(batches)).numpy(),
+        lambda: [*params.values(), *ms.values(), *vs.values(), count],
+    )
+
+
 def _forward(
     net: Network, params: Any, h: Any, conv_pool: Callable[..., Any], dense: Callable[..., Any], relu: Any
 ) -> Any:
     for i in range(net.layers):
-        w, b = params[2 * i], params[2 * i + 1]
+        w, b = params[f"w{i}"], params[f"b{i}"]
         h = conv_pool(h, w, b) if i < len(net.filters) else dense(h, w, b)
         h = relu(h) if len(net.filters) <= i < net.layers - 1 else h
     return h
@@ -79,40 +195,13 @@ def _jax(net: Network, start: Arrays, data: Arrays) -> Trainer:
         )
         return optax.softmax_cross_entropy_with_integer_labels(logits, y).mean()
 
-    def step(state: Any, x: Any, y: Any, rows: Any) -> Any:
-        value, gradients = jax.value_and_grad(loss)(state[0], x[rows], y[rows])
-        updates, slots = adam.update(gradients, state[1])
-        return (optax.apply_updates(state[0], updates), slots), value
-
-    def scan(state: Any, x: Any, y: Any, batches: Any) -> Any:
-        return jax.lax.scan(lambda carried, rows: step(carried, x, y, rows), state, batches)
-
-    def run(batches: Any) -> Any:
-        nonlocal state
-        if not net.filters:
-            state, losses = compiled(state, x, y, batches)
-            return np.asarray(losses)
-        losses = []  # Convolutions inside lax.scan take a slower path.
-        for rows in batches:
-            state, value = compiled(state, x, y, rows)
-            losses.append(value)
-        return np.asarray(losses)
-
-    adam, compiled = optax.adam(LR), jax.jit(step if net.filters else scan, donate_argnums=0)
-    params, x, y = jax.device_put(([start[name] for name in net.names], data["x"], data["y"]))
-    state = params, adam.init(params)
-    return Trainer(run, lambda: list(jax.tree.leaves(state)))
+    # Convolutions inside lax.scan take a slower path.
+    return jax_trainer(loss, start, data, in_one_scan=not net.filters)
 
 
-def _torch(net: Network, start: Arrays, data: Arrays) -> Trainer:
+def _torch(net: Network, start: Arrays, data: Arrays, compiled: bool = False) -> Trainer:
     import torch
     from torch.nn import functional
-
-    def channels_first(array: Any, order: tuple[int, ...]) -> Any:
-        tensor = torch.from_numpy(array)
-        return (
-            tensor.permute(order).contiguous(memory_format=torch.channels_last) if array.ndim == 4 else tensor
-        )
 
     def conv_pool(h: Any, w: Any, b: Any) -> Any:
         return functional.max_pool2d(functional.conv2d(h, w, b, padding=1).relu_(), 2)
@@ -120,23 +209,10 @@ def _torch(net: Network, start: Arrays, data: Arrays) -> Trainer:
     def dense(h: Any, w: Any, b: Any) -> Any:
         return torch.addmm(b, h.permute(0, 2, 3, 1).flatten(1) if h.ndim == 4 else h, w)
 
-    def run(batches: Any) -> Any:
-        losses = []
-        for rows in torch.from_numpy(batches):
-            images = x[rows].permute(0, 3, 1, 2) if net.filters else x[rows]
-            loss = functional.cross_entropy(
-                _forward(net, params, images, conv_pool, dense, torch.relu), y[rows]
-            )
-            adam.zero_grad()
-            loss.backward()
-            adam.step()
-            losses.append(loss.item())
-        return losses
+    def loss(params: Any, x: Any, y: Any) -> Any:
+        return functional.cross_entropy(_forward(net, params, x, conv_pool, dense, torch.relu), y)
 
-    params = [channels_first(start[name], (3, 2, 0, 1)).requires_grad_() for name in net.names]
-    x, y = torch.from_numpy(data["x"]), torch.from_numpy(data["y"])
-    adam = torch.optim.Adam(params, LR, fused=True)
-    return Trainer(run, lambda: [t.detach() for p in params for t in (p, *adam.state[p].values())])
+    return torch_trainer(loss, torch_parameters(start), data, compiled=compiled)
 
 
 def _tensorflow(net: Network, start: Arrays, data: Arrays) -> Trainer:
@@ -148,44 +224,32 @@ def _tensorflow(net: Network, start: Arrays, data: Arrays) -> Trainer:
     def dense(h: Any, w: Any, b: Any) -> Any:
         return tf.nn.bias_add(tf.reshape(h, [net.batch, -1]) @ w, b)
 
-    def step(x: Any, y: Any, rows: Any) -> Any:
-        with tf.GradientTape() as tape:
-            logits = _forward(net, params, tf.gather(x, rows), conv_pool, dense, tf.nn.relu)
-            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(tf.gather(y, rows), logits))
-        t = count.assign_add(1.0)
-        for p, m, v, g in zip(params, ms, vs, tape.gradient(loss, params), strict=True):
-            handles = {"var": p.handle, "m": m.handle, "v": v.handle}
-            powers = {"beta1_power": 0.9**t, "beta2_power": 0.999**t}
-            tf.raw_ops.ResourceApplyAdam(
-                **handles, **powers, lr=LR, beta1=0.9, beta2=0.999, epsilon=1e-8, grad=g
-            )
-        return loss
-
-    def loop(x: Any, y: Any, batches: Any) -> Any:
-        return tf.map_fn(
-            lambda rows: step(x, y, rows), batches, fn_output_signature=tf.float32, parallel_iterations=1
-        )
+    def loss(params: Any, x: Any, y: Any) -> Any:
+        logits = _forward(net, params, x, conv_pool, dense, tf.nn.relu)
+        return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(y, logits))
 
     # XLA wins on the dense networks, and loses on convolutions.
-    compiled = tf.function(loop, jit_compile=not net.filters)
-    params, ms, vs = (
-        [tf.Variable(start[key.format(name)]) for name in net.names]
-        for key in ("{}", "train/{}/m", "train/{}/v")
-    )
-    count, x, y = tf.Variable(0.0), tf.constant(data["x"]), tf.constant(data["y"])
-    return Trainer(
-        lambda batches: compiled(x, y, tf.constant(batches)).numpy(), lambda: [*params, *ms, *vs, count]
-    )
+    return tensorflow_trainer(loss, start, data, with_xla=not net.filters)
 
 
-PEERS = {"JAX": _jax, "PyTorch": _torch, "TensorFlow": _tensorflow}
+PEERS = {
+    "PyTorch": _torch,
+    "torch.compile": functools.partial(_torch, compiled=True),
+    "JAX": _jax,
+    "TensorFlow": _tensorflow,
+}
+
+
+def make_trainer(peer: Callable[[Arrays, Arrays], Trainer], folder: Path) -> Trainer:
+    """Only the weights are passed on: Adam's slots start at zero, and moving averages are not trained."""
+    saved = read_arrays(folder / "start.h5")
+    start = {key: x for key, x in saved.items() if not re.match(r"train/|_|.*/moving_", key)}
+    return peer(start, read_arrays(folder / "data.h5"))
 
 
 def _restore_train_save(peer: str, folder: Path, steps: int) -> None:
-    start, data = read_arrays(folder / "start.h5"), read_arrays(folder / "data.h5")
-    net = Network("", (64,), (), (32, 10), batch=32, rows=len(data["y"]), epochs=0)
-    trainer = PEERS[peer](net, start, data)
-    losses = trainer.run(np.arange(steps * net.batch).reshape(steps, -1) % net.rows)
+    trainer = make_trainer(functools.partial(PEERS[peer], SMALL_MLP), folder)
+    losses = trainer.run(np.arange(steps * SMALL_MLP.batch).reshape(steps, -1) % SMALL_MLP.rows)
     with h5py.File(folder / "end.h5", "w") as file:
         for i, tensor in enumerate(trainer.state()):
             file[str(i)] = np.asarray(tensor)

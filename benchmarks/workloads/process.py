@@ -1,4 +1,4 @@
-"""A whole process: start, restore, take 100 steps of the small MLP, save, and exit."""
+"""A whole process: start, restore, take 100 steps of the small MLP, save, and exit. Kernels are cached."""
 
 import compileall
 import functools
@@ -8,8 +8,6 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import trainops
-import trainops_cli
 from benchmarks.harness import Trial, Workload, timed
 from benchmarks.workloads import networks, peer_networks
 
@@ -17,6 +15,9 @@ _STEPS = "100"
 
 
 def _prepare(folder: Path) -> None:
+    import trainops
+    import trainops_cli
+
     # Installing compiles a package's bytecode, as it did the peers'; an editable install may have none.
     for package in (trainops, trainops_cli):
         compileall.compile_dir(package.__path__[0], quiet=1)
@@ -41,7 +42,7 @@ def _peer(name: str, folder: Path) -> Trial:
 
 
 _CONTENDERS: dict[str, Callable[[Path], Trial]] = {
-    name: functools.partial(_peer, name) for name in peer_networks.PEERS
+    name: functools.partial(_peer, name) for name in ("JAX", "PyTorch", "TensorFlow")
 }
 WORKLOAD = Workload(
     "process: restore, 100 steps, save", _prepare, {"trainops": _trainops, **_CONTENDERS}, 2e-3
