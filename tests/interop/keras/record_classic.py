@@ -9,8 +9,9 @@ import os
 import sys
 
 import numpy as np
-from archive import record_all
-from models import ROWS, STEPS, WARM_UP, classes, floats, one_hot, padded_ids
+
+from tests.interop.keras.archive import record_all
+from tests.interop.keras.models import ROWS, STEPS, WARM_UP, classes, floats, one_hot, padded_ids
 
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
 import tensorflow.compat.v1 as tf

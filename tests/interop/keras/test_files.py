@@ -44,7 +44,8 @@ def predicted(model, imported):
 
 def test_the_spec_reads_like_the_model(recording):
     model = recording("images_3.keras")
-    assert model.imported().outputs == ["loss", "accuracy", "top_2"]
+    assert (imported := model.imported()).outputs == ["loss", "accuracy", "top_2", "prediction"]
+    assert imported.command.endswith("y=@FILE --fetch loss --fetch accuracy --fetch top_2")
     lines = model.spec.read_text().splitlines()
     assert "  x: {dtype: float32, shape: [null, 7, 7, 2]}" in lines
     assert "  conv2d: nn.Conv(zero_padding2d, 4, 3, strides=2, padding='same', use_bias=false)" in lines
@@ -59,6 +60,12 @@ def test_all_that_is_unsupported_is_listed_at_once(recording):
         "  the layer 'memory' (LSTM): stateful=True",
         "  the layer 'last' (Dense): the activation '__lambda__'",
     ]
+
+
+def test_a_class_of_the_users_is_not_taken_for_the_built_in_one_of_its_name(recording):
+    own = {"module": None, "registered_name": "Dense"}
+    model = rewritten(recording("dense_3.keras"), lambda x: x["config"]["layers"][1].update(own))
+    assert "the layer 'first' (__main__.Dense): this kind of layer is unknown" in refusal(model)
 
 
 def test_a_setting_of_a_later_keras_is_refused_if_it_is_in_use(recording):
@@ -122,6 +129,12 @@ def test_state_that_does_not_fit_the_trainable_weights_starts_afresh(recording, 
         assert "train/first/kernel/m" not in file.entries
 
 
+def test_the_rate_is_the_saved_one_and_not_that_of_the_optimizers_name(recording):
+    model = rewritten(recording("dense_3.keras"), lambda x: x["compile_config"].update(optimizer="adam"))
+    model.imported()
+    assert "optimizer: Adam, lr: 0.02, beta1: 0.9, beta2: 0.999, epsilon: 1.0e-07}" in model.spec.read_text()
+
+
 def test_names_stay_text(recording):
     def rename(config):
         layer(config, 1)["name"], layer(config, 2)["name"] = "it's: {i} #x", "train"
@@ -167,6 +180,16 @@ def loop(config):
     config["config"]["layers"][1]["inbound_nodes"][0]["args"][0]["config"]["keras_history"][0] = "dense_2"
 
 
+def doubling(config):
+    """Each model calls the next one twice, and the last does nothing."""
+    start = {"class_name": "InputLayer", "config": {"name": "in", "batch_shape": [None, 3]}}
+    layers = [start]
+    for level in range(40):
+        inner = {"class_name": "Sequential", "shared_object_id": level}
+        layers = [start, inner | {"config": {"name": "inner", "layers": layers}}, inner]
+    config.update(class_name="Sequential", config={"layers": layers})
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -180,6 +203,7 @@ def loop(config):
         ({"config": lambda x: layer(x, 1).pop("units")}, "'dense' (Dense): its settings are malformed"),
         ({"config": lambda x: x.update(class_name="Mine")}, "joined by Python code"),
         ({"config": loop}, "cycle"),
+        ({"config": doubling}, "it calls layers over"),
     ],
 )
 def test_damaged_archives(recording, change, message):

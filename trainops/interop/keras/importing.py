@@ -126,9 +126,10 @@ class _Import:
         """Returns the entries that a step runs."""
         translation, saved = self.translation, self._saved
         objective = Objective(translation, outputs, problems)
-        translation.draft.outputs = objective.reported
+        translation.draft.outputs = [*objective.reported, *translation.draft.outputs]
+        translation.draft.watched = objective.reported
         trained = [weight for weight in self.used if weight.trainable]
-        optimizer = Optimizer(saved)
+        optimizer = Optimizer(saved, translation.weights)
         with noting(problems, f"the optimizer {optimizer.kind!r:.60}"):
             rule = optimizer.rule()
             slots = saved_slots(saved, translation.weights, optimizer, rule)

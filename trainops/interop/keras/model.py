@@ -56,9 +56,11 @@ class Layer:
 
 def kind_of(item: dict[str, Any]) -> str:
     """The name of a class, with its package if that is not Keras."""
-    kind, module = str(item["class_name"]), item.get("module") or "keras"
+    kind = str(item["class_name"])
     if ">" in (registered := item.get("registered_name") or ""):
         return str(registered)
+    # A script's own class is saved with no module, and may have the name of one of Keras's.
+    module = item.get("module") or ("__main__" if registered and kind not in _MODELS else "keras")
     return kind if module.partition(".")[0] in _LIBRARIES else f"{module}.{kind}"
 
 

@@ -8,6 +8,7 @@ from trainops.interop.keras import library
 from trainops.interop.keras.model import kind_of
 from trainops.interop.keras.saved import Saved
 from trainops.interop.keras.settings import Settings, Unsupported, spelled
+from trainops.interop.keras.weights import Weights
 
 _HARMLESS = ("jit_compile", "is_legacy_optimizer", "ema_momentum", "loss_scale_factor", "relative_step")
 _SCHEDULES = [
@@ -21,6 +22,18 @@ _SCHEDULES = [
 _RENAMED = {"beta_1": "beta1", "beta_2": "beta2", "beta_2_decay": "beta2_decay", "nesterov": "use_nesterov"}
 _RENAMED |= {f"{name}_regularization_strength": name for name in ("l1", "l2", "l2_shrinkage")}
 _RENAMED |= {"learning_rate_power": "lr_power"}
+
+_ADAM = {"beta_1": 0.9, "beta_2": 0.999, "epsilon": 1e-7}
+# Keras 2's archives, and the first of Keras 3, have just the name that `compile` got.
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "SGD": {"learning_rate": 0.01},
+    **dict.fromkeys(("Adam", "Adamax", "Nadam"), _ADAM),
+    "AdamW": _ADAM | {"weight_decay": 0.004},
+    "RMSprop": {"rho": 0.9, "epsilon": 1e-7},
+    "Adagrad": {"initial_accumulator_value": 0.1, "epsilon": 1e-7},
+    "Adadelta": {"rho": 0.95, "epsilon": 1e-7},
+    **{kind: {} for kind in ("Ftrl", "Adafactor", "Lion")},
+}
 
 
 @dataclass
@@ -38,9 +51,10 @@ class Optimizer:
     `{t}` in the learning rate stands for the number of updates so far.
     """
 
-    def __init__(self, saved: Saved) -> None:
+    def __init__(self, saved: Saved, weights: Weights) -> None:
         assert saved.training
         item = saved.training.get("optimizer_config") or saved.training["optimizer"]
+        item = _by_name(item) if isinstance(item, str) else item
         self.is_wrapped = kind_of(item).startswith("LossScaleOptimizer")
         item = item["config"]["inner_optimizer"] if self.is_wrapped else item
         self.kind = kind_of(item).removeprefix("Custom>")
@@ -49,6 +63,18 @@ class Optimizer:
         self.is_new = "use_ema" in self.config
         self.is_v2 = not (self.is_first or self.is_new)
         self.rate = self.config["lr" if "lr" in self.config else "learning_rate"]
+        self.places = self._places(saved, weights)
+        # Keras 3 saves the rate after the count. A callback may have changed it since `compile`.
+        self.saves_rate = self.is_new and self.version.since(3) and not isinstance(self.rate, dict)
+        if self.saves_rate and self.places[1:]:
+            self.rate = saved.weights.read(self.places[1]).item()
+
+    def _places(self, saved: Saved, weights: Weights) -> list[str]:
+        if saved.is_archive:
+            return weights.in_folder("optimizer/inner_optimizer" if self.is_wrapped else "optimizer")
+        places = saved.listed("optimizer_weights")
+        # Keras 3 lists the count, the rate, the step and the scale of a loss scaler first.
+        return places[4:] if self.is_wrapped and saved.version.since(3) else places
 
     def rule(self) -> Rule:
         if self.kind not in _RULES:
@@ -93,6 +119,14 @@ class Optimizer:
             self.config.get("ema_overwrite_frequency")
             return stages
         return stages | {"ema": _number(self.config["ema_momentum"])}
+
+
+def _by_name(name: str) -> dict[str, Any]:
+    kind = next((kind for kind in _DEFAULTS if kind.lower() == name.lower()), name)
+    return {
+        "class_name": kind,
+        "config": {"learning_rate": 0.001, "use_ema": False} | _DEFAULTS.get(kind, {}),
+    }
 
 
 def _number(value: Any) -> bool | float:

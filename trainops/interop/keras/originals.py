@@ -21,7 +21,7 @@ def origins(original: Checkpoint, tuned: Checkpoint) -> dict[str, Stored]:
         found = {weight.key: weight.stored for weight in weights}
         if saved.training and saved.training.get("loss"):
             with suppress(Unsupported):
-                rule = (optimizer := Optimizer(saved)).rule()
+                rule = (optimizer := Optimizer(saved, weights)).rule()
                 slots = saved_slots(saved, weights, optimizer, rule).stored
                 if optimizers(tuned).get(TRAIN) == rule.optimizer and slots.keys() <= tuned.entries.keys():
                     found |= slots

@@ -31,7 +31,7 @@ def slot_key(weight: Weight, slot: str) -> str:
 
 
 def saved_slots(saved: Saved, weights: Weights, optimizer: Optimizer, rule: Rule) -> Slots:
-    places, file = _places(saved, weights, optimizer), saved.weights
+    places, file = optimizer.places, saved.weights
     first = _leading_scalars(optimizer)
     parts = weights.trained
     wanted = [(part, slot) for group in rule.groups for part in parts for slot in group]
@@ -63,20 +63,12 @@ def saved_slots(saved: Saved, weights: Weights, optimizer: Optimizer, rule: Rule
     return slots
 
 
-def _places(saved: Saved, weights: Weights, optimizer: Optimizer) -> list[str]:
-    if saved.is_archive:
-        return weights.in_folder("optimizer/inner_optimizer" if optimizer.is_wrapped else "optimizer")
-    places = saved.listed("optimizer_weights")
-    # Keras 3 lists the count, the rate, the step and the scale of a loss scaler first.
-    return places[4:] if optimizer.is_wrapped and saved.version.since(3) else places
-
-
 def _leading_scalars(optimizer: Optimizer) -> int:
     """The count comes first, and then perhaps the learning rate or Nadam's product."""
     if "lr" in optimizer.config:
         return int(optimizer.kind not in ("RMSprop", "Adagrad", "Adadelta"))
     if optimizer.is_new:
-        return 1 + (optimizer.version.since(3) and not isinstance(optimizer.rate, dict))
+        return 1 + optimizer.saves_rate
     return 1 + (optimizer.kind == "Nadam")
 
 

@@ -1,5 +1,6 @@
 """Going through a model's graph, and those of the models in it, from the inputs to the outputs."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Collection
@@ -8,6 +9,7 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from trainops.base import dtypes
+from trainops.errors import InputError
 from trainops.interop.keras import layers as _layers  # noqa: F401  (It registers the translators.)
 from trainops.interop.keras.layers.operations import operation
 from trainops.interop.keras.model import Graph, Layer, Node, flattened, refs_in
@@ -15,6 +17,7 @@ from trainops.interop.keras.saved import Ref
 from trainops.interop.keras.settings import Unsupported
 from trainops.interop.keras.translation import TRANSLATORS, Call, Scope, Translation, Value
 from trainops.interop.writer.draft import Feed
+from trainops.spec.limits import MAX_NAMES
 
 _CODE = "it holds Python code, which is never run"
 
@@ -24,6 +27,7 @@ class Walk:
 
     def __init__(self, translation: Translation, cut: Collection[Layer]) -> None:
         self._translation, self._cut = translation, cut
+        self._calls = itertools.count(1)
         self.results: dict[Layer, list[Value]] = {}
 
     def model(self, model: Layer) -> list[Value]:
@@ -68,6 +72,8 @@ class Walk:
 
     def _layer(self, layer: Layer, node: Node, scope: Scope, name: str | None = None) -> list[Value]:
         translation = self._translation
+        if next(self._calls) > MAX_NAMES:  # Models that each call another twice multiply without end.
+            raise InputError(f"{translation.saved.weights.path}: it calls layers over {MAX_NAMES:,} times")
         call = Call(
             translation,
             layer,
@@ -77,6 +83,8 @@ class Walk:
         )
         try:
             values = self._translated(call)
+        except InputError:
+            raise
         except (Unsupported, LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
             cause = (
                 str(error)

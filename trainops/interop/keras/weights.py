@@ -70,6 +70,8 @@ def names_of(layer: Layer) -> list[str]:
             return ["depthwise_kernel", "pointwise_kernel", *bias]
         case "Embedding":
             return ["embeddings"]
+        case "LayerScale":
+            return ["gamma"]
         case "PReLU":
             return ["alpha"]
         case "BatchNormalization":

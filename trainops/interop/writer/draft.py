@@ -40,7 +40,8 @@ class Function:
 class Draft:
     """`define` is keyed by signature, and `copied` has more functions, as they are written in another spec.
 
-    `settings` holds other keys of the spec, such as `dtype`.
+    `settings` holds other keys of the spec, such as `dtype`. `watched` are the outputs worth printing at
+    each step, if not all are.
     """
 
     settings: dict[str, Any] = field(default_factory=dict)
@@ -50,3 +51,4 @@ class Draft:
     feeds: dict[str, Feed] = field(default_factory=dict)
     ops: dict[str, Entry] = field(default_factory=dict)
     outputs: list[str] | dict[str, Entry] = field(default_factory=list)
+    watched: list[str] = field(default_factory=list)

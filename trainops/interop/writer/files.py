@@ -96,7 +96,7 @@ def _run_command(draft: Draft, spec: Path, save: Path) -> str:
             is_flag = feed.dtype == "bool" and not feed.shape
             value = "true" if is_flag else "VALUE" if feed.shape == [] else "@FILE"
             words += ["--feed", f"{name}={value}"]
-    return shlex.join(words)
+    return shlex.join([*words, *(word for name in draft.watched for word in ("--fetch", name))])
 
 
 def _check_loads(source: Path, written: str) -> None:

@@ -32,6 +32,11 @@ define:
       alpha: {shape: shape, trainable: trainable}
     returns: Relu(x) - alpha * Relu(-x)
 
+  keras.LayerScale(x, projection_dim, trainable=true):
+    variables:
+      gamma: {shape: [projection_dim], init: ones, trainable: trainable}
+    returns: x * gamma
+
   keras.Softmax(x, axis=-1, mask=null):
     ops:
       allowed: x if mask == null else SelectV2(mask, x, -1e9)

@@ -83,6 +83,13 @@ def prelu(call: Call) -> Value:
     return call.like(call.apply("keras.PReLU", call.x.text, shape=call.shape_of("alpha")))
 
 
+@translates("LayerScale")
+def layer_scale(call: Call) -> Value:
+    """From ConvNeXt."""
+    call.config.get("init_values")
+    return call.like(call.apply("keras.LayerScale", call.x.text))
+
+
 @translates("Softmax")
 def softmax(call: Call) -> Value:
     x = replace(call.x, mask=call.args[1].text) if call.args[1:] else call.x

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from string import ascii_lowercase
 
-from trainops.interop.keras.settings import Unsupported
+from trainops.interop.keras.settings import Unsupported, spelled
 from trainops.interop.keras.translation import Call, Value, translates
 
 _SYMBOLS = {"Add": " + ", "Average": " + ", "Subtract": " - ", "Multiply": " * "}
@@ -44,6 +44,13 @@ def elementwise(call: Call) -> Value:
             texts.append(f"{mask}[..., null]")
     text = _SYMBOLS[kind].join(texts)
     return Value(f"({text}) / {len(texts)}" if kind == "Average" else text, rank, mask)
+
+
+@translates("CustomScaleLayer")
+def scaled_residual(call: Call) -> Value:
+    """From Inception-ResNet."""
+    x, residual = _inputs(call)
+    return Value(f"{x.text} + {residual.text} * {spelled(call.config['scale'])}", x.rank)
 
 
 @translates("Concatenate")
