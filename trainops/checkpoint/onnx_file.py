@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 _MAX_MESSAGE = (1 << 31) - 1
-_MAX_AXES = 32
+MAX_AXES = 32
 
 # A protocol buffer must stay under 2 GiB.
 MOST_BYTES_IN_ONE_FILE = 2_000_000_000
@@ -89,6 +89,8 @@ class OnnxFile:
             raise DamagedFile(
                 f"{path} is damaged: it lacks a graph or an opset, so it is cut short or not an ONNX model"
             )
+        if not all(isinstance(name, str) for name in _names_of_model(self.model)):
+            raise DamagedFile(f"{path} is damaged: a name in it is not UTF-8")
 
     def tensors(self) -> Iterator["TensorProto"]:
         """Initializers and attributes, also those of subgraphs and functions."""
@@ -105,9 +107,9 @@ class OnnxFile:
     def type_of(self, tensor: "TensorProto") -> TensorType:
         if (dtype := dtype_of(tensor.data_type)) is None:
             raise InputError(f"{self.path}: '{tensor.name}' holds {type_name(tensor.data_type)} values")
-        if min(tensor.dims, default=0) < 0 or len(tensor.dims) > _MAX_AXES:
+        if min(tensor.dims, default=0) < 0 or len(tensor.dims) > MAX_AXES:
             raise DamagedFile(
-                f"{self.path} is damaged: '{tensor.name}' has the shape {tensor.dims[:_MAX_AXES]}"
+                f"{self.path} is damaged: '{tensor.name}' has the shape {tensor.dims[:MAX_AXES]}"
             )
         return TensorType(tuple(tensor.dims), dtype)
 
@@ -158,6 +160,24 @@ class OnnxFile:
         real, model, folder = (Path(os.path.realpath(each)) for each in (file, self.path, self.path.parent))
         is_named_within = Path(os.path.abspath(file)).is_relative_to(os.path.abspath(self.path.parent))
         return is_named_within and (real.is_relative_to(folder) or real.parent == model.parent)
+
+
+def _names_of_model(model: "ModelProto") -> Iterator[object]:
+    """Protobuf gives bytes for one that it cannot decode."""
+    graphs, nodes = [model.graph], [node for function in model.functions for node in function.node]
+    yield from (each.domain for owner in (model, *model.functions) for each in owner.opset_import)
+    while graphs or nodes:
+        if nodes:
+            node = nodes.pop()
+            yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
+            yield from (attribute.name for attribute in node.attribute)
+            graphs += [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+        else:
+            graph = graphs.pop()
+            yield from (each.name for each in (*graph.input, *graph.output, *graph.initializer))
+            yield from (each.values.name for each in graph.sparse_initializer)
+            yield from (dim.dim_param for each in graph.input for dim in each.type.tensor_type.shape.dim)
+            nodes += graph.node
 
 
 def _tensors_of_graph(graph: "GraphProto") -> Iterator["TensorProto"]:

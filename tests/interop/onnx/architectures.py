@@ -99,6 +99,45 @@ class Recurrent(nn.Module):
         return self.head(torch.cat([self.gru(states)[0][:, -1], last[-1]], 1))
 
 
+class Shared(nn.Module):
+    """Layers that are applied twice, a lone parameter, and buffers, one of which serves as a kernel."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("mean", torch.rand(6))
+        self.register_buffer("mixer", torch.randn(6, 3))
+        self.cell, self.norm = nn.Linear(6, 6), nn.LayerNorm(6)
+        self.temperature = nn.Parameter(torch.tensor(0.7))
+
+    def forward(self, x):
+        x = x - self.mean
+        for _ in range(2):
+            x = self.norm(self.cell(x).tanh()).flip(1)
+        return x @ self.mixer / self.temperature
+
+
+class Scale(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gamma = nn.Parameter(torch.ones(5))
+
+    def forward(self, x):
+        return x * self.gamma.reshape(5, 1)
+
+
+class Fresh(nn.Module):
+    """Untrained, so that many of its tensors are equal, and its two encoder layers wholly so."""
+
+    def __init__(self):
+        super().__init__()
+        layer = nn.TransformerEncoderLayer(6, 2, 12, 0.0, batch_first=True)
+        self.encoder = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+        self.norms = nn.Sequential(*(make() for make in [lambda: nn.BatchNorm1d(5), Scale, nn.Tanh] * 2))
+
+    def forward(self, x):
+        return self.norms(self.encoder(x))
+
+
 class InvertedResidual(nn.Module):
     def __init__(self):
         super().__init__()
@@ -144,6 +183,8 @@ ARCHITECTURES = {
     "decoder": (Decoder, ids),
     "encoder": (Encoder, series),
     "recurrent": (Recurrent, series),
+    "shared": (Shared, series),
+    "fresh": (Fresh, series),
     "mobile": (mobile, images),
     "unet": (UNet, images_of_any_size),
     "bert": (lambda: Text(hf.BertModel(hf.BertConfig(**_TEXT, pad_token_id=None), False)), masked_ids),

@@ -13,18 +13,18 @@ import onnx
 import onnxruntime
 import torch
 
-from tests.interop.onnx.architectures import ARCHITECTURES
+from tests.interop.onnx.architectures import ARCHITECTURES, Fresh
 
 RECORDED = Path(__file__).with_name("recorded")
 RATE, STEPS = 0.05, 4
 
 
 def built(make):
-    """Exporters merge equal weights, so none is left at a constant start."""
+    """Exporters merge equal weights, so only the model that tests this is left at its start."""
     model = make().eval()
     with torch.no_grad():
         for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
-            if tensor.requires_grad or "running_" in name:
+            if make is not Fresh and (tensor.requires_grad or "running_" in name):
                 tensor += 0.1 * torch.randn_like(tensor)
     return model
 
@@ -46,7 +46,9 @@ def exported(model, make_inputs, *, dynamo):
         torch.onnx.export(model, (*example.values(),), file, **options, **names)
         proto = onnx.load_from_string(file.getvalue())
     for node in proto.graph.node:
-        del node.metadata_props[:]  # Stack traces.
+        notes = [note for note in node.metadata_props if note.key.endswith(("name_scopes", "fx_node"))]
+        del node.metadata_props[:]  # The others hold stack traces.
+        node.metadata_props.extend(notes)
     return proto.SerializeToString()
 
 

@@ -1,7 +1,8 @@
 """Finding the blocks that a model repeats, so that the spec defines each of them once.
 
-The trunk is all that depends both on the data and on weights. Where its ops repeat, each stretch is taken
-with whatever only it uses, and those that are wired alike become calls of one function.
+The trunk is all that depends both on the data and on weights. A stretch of it is a numbered module of the
+model, or else a run of ops that repeats. Each is taken with whatever only it uses, and those that are wired
+alike become calls of one function.
 """
 
 import re
@@ -27,6 +28,7 @@ class _Copy:
     members: list[Value]
     inputs: list[Value]
     wiring: Hashable
+    module: str
 
 
 def _recipe(value: Value, describe: Any) -> Hashable:
@@ -58,6 +60,11 @@ def _prefix(keys: Sequence[str]) -> str:
     return max(numbered, key=lambda start: (counts[start], len(start)), default="")
 
 
+def _saving(stretches: tuple[int, list[int]]) -> int:
+    size, starts = stretches
+    return size * (1 - len(starts))
+
+
 class _Finder:
     def __init__(self, roots: Sequence[Value], keys: Mapping[Value, str], weights: Collection[Value]) -> None:
         self._keys, self._weights = keys, weights
@@ -75,13 +82,13 @@ class _Finder:
         )
 
     def groups(self) -> Iterator[list[_Copy]]:
-        """Those that save the most first. No two overlap."""
+        """Modules first, and of each kind those that save the most. No two overlap."""
         candidates = {
             self._tokens[start : start + size].tobytes(): (start, size) for start, size in self._repeats()
         }
-        found = [(size, self._occurrences(start, size)) for start, size in candidates.values()]
+        runs = [(size, self._occurrences(start, size)) for start, size in candidates.values()]
         taken = np.zeros(len(self._trunk), bool)
-        for size, starts in sorted(found, key=lambda each: -each[0] * (len(each[1]) - 1)):
+        for size, starts in (*sorted(self._modules(), key=_saving), *sorted(runs, key=_saving)):
             alike = defaultdict[Hashable, list[tuple[int, _Copy]]](list)
             for start in (start for start in starts if not taken[start : start + size].any()):
                 copy = self._copy(start, size)
@@ -90,6 +97,19 @@ class _Finder:
                 for start, _ in group:
                     taken[start : start + size] = True
                 yield [copy for _, copy in group]
+
+    def _modules(self) -> list[tuple[int, list[int]]]:
+        """The size and the starts of numbered modules that have the same ops."""
+        places = defaultdict[str, list[int]](list)
+        for place, value in enumerate(self._trunk):
+            for end in re.finditer(r"\.\d+(?=\.|$)", value.module):
+                places[value.module[: end.end()]].append(place)
+        alike = defaultdict[tuple[int, bytes], list[int]](list)
+        for first, last in sorted({(each[0], each[-1]) for each in places.values()}):
+            starts = alike[size := last + 1 - first, self._tokens[first : last + 1].tobytes()]
+            if size >= _SHORTEST and (not starts or first >= starts[-1] + size):
+                starts.append(first)
+        return [(size, starts) for (size, _), starts in alike.items() if len(starts) > 1]
 
     def _repeats(self) -> Iterator[tuple[int, int]]:
         """The start and the size of each stretch that is followed by its like, and repeats no shorter one."""
@@ -142,15 +162,16 @@ class _Finder:
         for value in sorted(inside, key=self._order.__getitem__):
             wiring.append(_recipe(value, describe))
             members[value] = len(members)
-        return _Copy(list(members), list(inputs), tuple(wiring))
+        return _Copy(list(members), list(inputs), tuple(wiring), _prefix([f"{x.module}." for x in stretch]))
 
     def is_needed_outside(self, value: Value, copy: _Copy) -> bool:
         return not self._users[value].issubset(copy.members)
 
 
 def _title(prefix: str) -> str:
-    words = [word for word in re.findall(r"[A-Za-z]+", prefix) if len(word) > 1][-2:]
-    return "".join(word.capitalize() for word in dict.fromkeys(words)).removesuffix("s") or "RepeatedBlock"
+    words = [word.capitalize().removesuffix("s") for word in re.findall(r"[A-Za-z]{2,}", prefix)][-2:]
+    title = "".join(dict.fromkeys(words))
+    return title if title.endswith(("Block", "Layer")) else f"{title}Block"
 
 
 def _call_each(
@@ -173,12 +194,13 @@ def _call_each(
     body: dict[Value, Value] = {}
     for x in first.members:
         arguments, settings = substituted((x.arguments, tuple(x.settings.items())), lambda y: body.get(y, y))
-        name = _shortened(x.name, [copy.members[len(body)].name for copy in copies])
-        body[x] = (
-            x if x.op == "variable" else replace(x, arguments=arguments, settings=dict(settings), name=name)
-        )
+        inner = f"{x.module}.".removeprefix(f"{first.module}.").removesuffix(".")
+        # What the block itself computes has no module of its own, and the model's name for it tells little.
+        name = "y" if x.module else x.name
+        changed = replace(x, arguments=arguments, settings=dict(settings), module=inner, name=name)
+        body[x] = x if x.op == "variable" else changed
     function = Function(
-        _title(prefixes[0]),
+        _title(first.module or prefixes[0]),
         [*first.inputs, *(first.members[i] for i in passed)],
         [body[first.members[i]] for i in places],
         {first.members[i]: key for i, key in owned.items()},
@@ -191,17 +213,10 @@ def _call_each(
             (),
             key=prefix if owned else None,
         )
-        call.name, call.number = prefix or "block", copy.members[places[0]].number
+        call.name, call.number = copy.module or prefix or "block", copy.members[places[0]].number
         for i, path in zip(places, function.paths(), strict=True):
             result = copy.members[i]
             result.op, result.arguments, result.settings = "output", (call, path), {}
-
-
-def _shortened(name: str, of_all_copies: Sequence[str]) -> str:
-    """A value's name within the function: what follows the part in which the copies' names differ."""
-    parts = [each.split("/") for each in of_all_copies]
-    differing = [i for i, column in enumerate(zip(*parts, strict=False)) if len(set(column)) > 1]
-    return "/".join(parts[0][differing[0] + 1 :]) or name if differing else name
 
 
 def share_blocks(roots: Sequence[Value], keys: Mapping[Value, str], weights: Collection[Value]) -> None:

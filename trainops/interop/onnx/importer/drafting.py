@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
+from trainops.checkpoint.onnx_copies import MADE_UP
 from trainops.interop.onnx.importer.algebra.layout import is_stored
 from trainops.interop.onnx.importer.algebra.lengths import show
 from trainops.interop.onnx.importer.algebra.values import Function, Value, ancestry, current
@@ -17,13 +18,12 @@ from trainops.spec.catalogue import OPS
 _WIDTH = 100
 # An expression this short gains nothing by a line of its own.
 _SHORT = 24
+_VIEWS = ("Reshape", "Transpose", "Squeeze", "index", "SplitHeads")
 
 
-def _stem(name: str) -> str:
-    """PyTorch names a tensor after its module, its op and its place. The module says enough."""
-    module, _, last = re.sub(r"_output_\d+$", "", name).strip("/").rpartition("/")
-    path = module if module and "_output_" in name else f"{module}/{last}".strip("/")
-    return re.sub(r"\b(\w+)/(?=\1\.)", "", path)
+def _stem(x: Value) -> str:
+    """PyTorch's older exporter ends each name with the tensor's place among its node's outputs."""
+    return x.module or re.sub(r"_output_\d+$", "", x.name).strip("/") or x.op.lower()
 
 
 def _is_weight(x: Value) -> bool:
@@ -38,6 +38,7 @@ class _Lines:
         self._names, self._leaves = names, set(named)
         self._terms = {value: Term(name) for value, name in named.items()}
         self._inline: set[Value] = set()
+        self._entered: dict[Value, str] = {}
         self._lazy: set[Value] = set()  # Calls that must stay inside the entry that decides whether they run.
         self._printer = Printer(self._terms.__getitem__, drafter.name_of)
 
@@ -56,6 +57,8 @@ class _Lines:
             is_alias = value.op == "output" or value.op == "constant"
             if value in labels or is_alone or (uses[value] > 1 and not is_alias):
                 self._enter(value, labels.get(value))
+        names = [self._entered[x] for x in values if x in self._entered]
+        self.entries = {name: self.entries[name] for name in names}
         return [self._terms[root].text for root in roots]
 
     def _fit(self, value: Value) -> None:
@@ -74,11 +77,16 @@ class _Lines:
     def _expression(self, value: Value) -> Term:
         return self._terms[value.first] if value.op == "when" else self._printer.expression(value)
 
+    def _namesake(self, value: Value) -> Value:
+        """A view of an inner module's result takes its name: `query` says more than `attention`."""
+        inner = value
+        while inner.op in _VIEWS and inner.first in self._inline:
+            inner = inner.first
+        return inner if inner.module and inner.module.startswith(value.module) else value
+
     def _enter(self, value: Value, label: str | None) -> None:
-        name, text = (
-            label or self._names.fresh(_stem(value.name) or value.op.lower()),
-            self._terms[value].text,
-        )
+        name, text = label or self._names.fresh(_stem(self._namesake(value))), self._terms[value].text
+        self._entered[value] = name
         self.entries[name] = (
             {"value": text, "when": self._terms[value.arguments[1]].text} if value.op == "when" else text
         )
@@ -87,8 +95,11 @@ class _Lines:
 
 
 class Drafter:
-    def __init__(self, keys: Mapping[Value, str], weights: Collection[Value]) -> None:
+    def __init__(
+        self, values: Sequence[Value], keys: Mapping[Value, str], weights: Collection[Value]
+    ) -> None:
         self._keys, self._weights = keys, weights
+        self._places = {x: user.module for x, user in _first_users(values).items() if _is_nameless(x)}
         self._draft = Draft()
         self._functions: dict[Function, str] = {}
         self._titles = Identifiers(
@@ -97,7 +108,8 @@ class Drafter:
         self._bodies: dict[str, str] = {}
 
     def _variable(self, value: Value, key: str) -> Variable:
-        return Variable(key, value in self._weights, f"{value.dtype.name}{show(value.shape)}")
+        place = f" in {self._places[value]}" if self._places.get(value) else ""
+        return Variable(key, value in self._weights, f"{value.dtype.name}{show(value.shape)}{place}")
 
     def name_of(self, function: Function) -> str:
         if function not in self._functions:
@@ -164,18 +176,23 @@ class Drafter:
         return result
 
 
+def _first_users(values: Sequence[Value]) -> dict[Value, Value]:
+    return {x: value for value in reversed(values) for x in value.inputs()}
+
+
+def _is_nameless(x: Value) -> bool:
+    return x.op == "variable" and bool(MADE_UP.fullmatch(x.name))
+
+
 def _parameter_names(function: Function) -> list[str]:
-    """A weight that an exporter left nameless is called after what it is used in."""
-    users = {
-        x: value
-        for value in reversed(ancestry(function.results, function.parameters))
-        for x in value.inputs()
-    }
-    stems = []
+    """What an exporter left nameless is called after what it is used in."""
+    users, stems = _first_users(ancestry(function.results, function.parameters)), list[str]()
     for x in function.parameters:
-        if x.op == "variable" and x in users and re.search(r"\d$", x.name):
-            stems.append(f"{_stem(users[x].name)}_{'weight' if x.rank > 1 else 'bias'}")
+        settings = [name for name, setting in users[x].settings.items() if setting is x] if x in users else []
+        if _is_nameless(x) and x in users and not settings:
+            stems.append(f"{_stem(users[x])}_{'weight' if x.rank > 1 else 'bias'}")
+        elif settings and x.rank:
+            stems.append(settings[0])
         else:
-            is_input = not stems and x.op != "parameter" and x.rank
-            stems.append("x" if is_input else _stem(x.name) or x.op.lower())
+            stems.append("x" if not stems and x.op != "parameter" and x.rank else _stem(x))
     return stems

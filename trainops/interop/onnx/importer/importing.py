@@ -1,16 +1,19 @@
 """From a request to the two files: choosing the tensors, translating them, and listing what fails."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from onnx import GraphProto, NodeProto, ValueInfoProto, defs
 
+from trainops.base.files import DamagedFile
 from trainops.checkpoint.onnx_copies import separate_merged
-from trainops.checkpoint.onnx_file import OnnxFile
+from trainops.checkpoint.onnx_file import MAX_AXES, OnnxFile
 from trainops.errors import InputError, did_you_mean, log
 from trainops.interop.onnx.importer import graphs, schemas
 from trainops.interop.onnx.importer.algebra.arithmetic import apply
+from trainops.interop.onnx.importer.algebra.heads import abbreviate_heads
 from trainops.interop.onnx.importer.algebra.values import (
     MAX_VALUES,
     Program,
@@ -37,15 +40,17 @@ def import_onnx(request: Request) -> Imported:
             "--target is for TensorFlow's graphs; choose the tensors of an ONNX model with --fetch"
         )
     _check_opset(file)
+    _check_names(file)
     separate_merged(file)
     try:
         with Program(apply).building(), np.errstate(all="ignore"):
             tensors = Tensors(file)
             feeds, outputs = _Walk(file, tensors, request).translate()
-            values = ancestry(outputs.values())
-            keys = tensors.keys(values)
+            abbreviate_heads(ancestry(outputs.values()))
+            keys = tensors.keys(values := ancestry(outputs.values()))
+            drafter = Drafter(values, keys, tensors.trained)
             share_blocks(list(outputs.values()), keys, tensors.trained)
-            draft = Drafter(keys, tensors.trained).draft(feeds, outputs)
+            draft = drafter.draft(feeds, outputs)
     except TooLarge:
         raise InputError(
             f"{file.path} is too large to import: its functions and loops nest more than {MAX_NESTING} deep, "
@@ -61,6 +66,16 @@ def _check_opset(file: OnnxFile) -> None:
                 f"{file.path} has opset {each.version}, and the installed onnx package knows opsets up to "
                 f"{defs.onnx_opset_version()}: upgrade that package"
             )
+
+
+def _check_names(file: OnnxFile) -> None:
+    """An initializer may share its name with an input, whose default it then is."""
+    graph = file.model.graph
+    computed = [name for node in graph.node for name in node.output if name]
+    for given in (graph.input, graph.initializer):
+        for name, count in Counter([*computed, *(each.name for each in given)]).most_common(1):
+            if count > 1:
+                raise DamagedFile(f"{file.path} is damaged: {count} tensors have the name '{name}'")
 
 
 def _find(graph: GraphProto, texts: Iterable[str], flag: str) -> list[str]:
@@ -84,14 +99,17 @@ def _declared_feed(described: ValueInfoProto) -> Value:
     dtype = element_type(tensor.elem_type)
     if not tensor.HasField("shape"):
         raise Unsupported("the model does not say how many axes it has")
+    if len(tensor.shape.dim) > MAX_AXES:
+        raise Unsupported(f"it has more than {MAX_AXES} axes")
     shape = [
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
         for dim in tensor.shape.dim
     ]
     feed = leaf("feed", described.name, dtype, shape)
-    for dim, length in zip(tensor.shape.dim, feed.shape, strict=True):
+    for axis, (dim, length) in enumerate(zip(tensor.shape.dim, feed.shape, strict=True)):
         if isinstance(length, Value):
-            length.name = dim.dim_param if dim.dim_param.isidentifier() else "length"
+            is_telling = re.fullmatch(r"[A-Za-z_]{2}\w*", dim.dim_param)
+            length.name = dim.dim_param if is_telling else "length" if axis else "batch"
     return feed
 
 

@@ -10,6 +10,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from trainops.base.dtypes import INT64
 from trainops.base.files import DamagedFile
+from trainops.checkpoint.onnx_origins import module_of
 from trainops.errors import InputError
 from trainops.interop.onnx.importer import graphs, schemas
 from trainops.interop.onnx.importer.algebra.values import MAX_VALUES, TooLarge, Unsupported, Value, current
@@ -94,9 +95,8 @@ class Translator:
         if missing := [name for name in node.output[len(results) :] if name in used]:
             raise Unsupported(f"its output '{missing[0]}' is not supported")
         scope.names.update((name, x) for name, x in zip(node.output, results, strict=False) if name)
-        for value in values[start:] if scope.has_own_names else ():
-            is_length = value.dtype == INT64 and not value.rank
-            value.name = value.name or ("length" if is_length else next(filter(None, node.output), ""))
+        if scope.has_own_names:
+            _name(values[start:], node)
 
     def _results(self, node: NodeProto, inputs: list[Item], scope: Scope, used: list[bool]) -> Sequence[Item]:
         given = {each.name: each for each in node.attribute}
@@ -177,6 +177,16 @@ class Translator:
                     pending.append((function.node, Scope({**scope.opsets, **_opsets(function)})))
                 elif not function and self._schema(node, scope) is None:
                     yield node
+
+
+def _name(values: Sequence[Value], node: NodeProto) -> None:
+    module = module_of(node)
+    for value in values:
+        if value.dtype == INT64 and not value.rank:
+            met = sorted(current().covers.get(value, ()), key=lambda x: x.number)
+            value.name = value.name or (met[0].name if met else "length")
+        elif not value.name:
+            value.name, value.module = next(filter(None, node.output), ""), module
 
 
 def _bound(node: NodeProto, attributes: Mapping[str, AttributeProto]) -> NodeProto:

@@ -7,14 +7,15 @@ takes the tensor, its values, and its name.
 import enum
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from onnx import NodeProto
+from onnx import NodeProto, TensorProto
 
 from trainops.base.dtypes import Array, is_inexact
 from trainops.checkpoint.onnx_copies import MADE_UP
 from trainops.checkpoint.onnx_file import OnnxFile
+from trainops.checkpoint.onnx_origins import module_of, stored_in_pytorch
 from trainops.interop.onnx.importer import graphs
 
 
@@ -34,33 +35,24 @@ _SLOTS: dict[str, Sequence[int]] = {
     "Gather": (0,),
 }
 _ARITHMETIC = frozenset({"Add", "Sum", "Mul"})
+_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _MOVES = frozenset(
-    [
-        "Identity",
-        "Cast",
-        "CastLike",
-        "Transpose",
-        "Reshape",
-        "Flatten",
-        "Squeeze",
-        "Unsqueeze",
-        "Slice",
-        "Split",
-        "Expand",
-        "Tile",
-    ]
+    {*_RESHAPES, "Identity", "Cast", "CastLike", "Transpose", "Slice", "Split", "Expand", "Tile"}
 )
 # These take settings, not data, after their first input.
 _WITH_SETTINGS = frozenset(
     ["Resize", "Upsample", "Clip", "Pad", "Dropout", "OneHot", "Pow", "CastLike", "RotaryEmbedding"]
 )
 
-_NOTE = "pkg.torch.export.graph_signature.InputSpec.kind"
-_OF_WEIGHTS = re.compile(r"weight|bias|kernel|gamma|beta|embed|token|logit_scale|^[wb](_?\d+|_\w+)?$", re.I)
+_OF_WEIGHTS = re.compile(
+    r"weight|bias|kernel|gamma|beta|embed|token|logit_scale|temperature|^log_|^[wb](_?\d+|_\w+)?$", re.I
+)
 _OF_BUFFERS = re.compile(
     r"(^|_)(mask(ed)?|running|moving|mean|std|var|variance|freqs?|pe|cos|sin|eps(ilon)?|anchors?|window|const)(_|\d|$)",
     re.I,
 )
+# What TensorFlow's converter and PyTorch's parametrizations put after a name.
+_WRAPPING = re.compile(r"(\.original\d*|/ReadVariableOp)?(:0)?$")
 _MASKING = 1e4
 
 
@@ -81,6 +73,28 @@ def _is_sinusoidal(data: Array) -> bool:
     return bool(np.allclose(np.square(rows[-3:], dtype=float).sum(1), rows.shape[1] / 2, rtol=1e-2))
 
 
+def _owner(name: str) -> str:
+    return _WRAPPING.sub("", name).rpartition(".")[0].removesuffix(".parametrizations")
+
+
+def _told_by_name(name: str) -> bool | None:
+    """Whether it is a weight, if its last word says."""
+    word = re.split(r"[./]", _WRAPPING.sub("", name))[-1]
+    if _OF_BUFFERS.search(word) and not word.endswith("token") and not word.startswith("log_"):
+        return False
+    return True if _OF_WEIGHTS.search(word) else None
+
+
+def _after_buffers(initializers: Iterable[TensorProto]) -> Iterator[str]:
+    """PyTorch lists a module's parameters before its buffers, so whatever follows a buffer is one."""
+    ended = set[str]()
+    for name in (each.name for each in initializers):
+        if _told_by_name(name) is False:
+            ended.add(_owner(name))
+        if _owner(name) in ended:
+            yield name
+
+
 class Roles:
     def __init__(self, file: OnnxFile) -> None:
         graph = file.model.graph
@@ -91,11 +105,17 @@ class Roles:
             for node in graphs.with_nested(nodes):
                 for place, name in enumerate(node.input):
                     self._uses[owner, name].append((node, place))
-        described = (*graph.value_info, *graph.input, *graph.initializer)
-        self._notes = {
-            x.name: note.value for x in described for note in x.metadata_props if note.key == _NOTE
-        }
         self._initializers = {each.name for each in graph.initializer}
+        self._notes = dict(stored_in_pytorch(graph).values())
+        folded = (
+            name
+            for name, is_parameter in self._notes.items()
+            if is_parameter and name not in self._initializers
+        )
+        self._folded_modules = {_owner(name) for name in folded}
+        self._buffers = set(
+            _after_buffers(graph.initializer if file.model.producer_name == "pytorch" else ())
+        )
         self._raw = {each.name for each in graph.input} - self._initializers
         self._find_raw(graph.node)
 
@@ -133,9 +153,12 @@ class Roles:
             return Role.BUFFER
         if any(node.op_type in _WITH_SETTINGS and place for node, place in uses):
             return Role.CONSTANT
-        is_made_up = bool(MADE_UP.fullmatch(name))
+        is_made_up = name not in self._notes if self._notes else bool(MADE_UP.fullmatch(name))
+        modules = {module_of(node) for node, _ in uses}
         if name in self._notes:
-            is_weight = self._notes[name] == "PARAMETER"
+            is_weight = self._notes[name]
+        elif self._notes and any(modules) and self._folded_modules.isdisjoint(modules):
+            is_weight = False  # No parameter of those modules is unaccounted for.
         elif _is_mask(data) or _is_sinusoidal(data):
             is_weight = False
         else:
@@ -145,10 +168,11 @@ class Roles:
         return Role.WEIGHT if is_weight else Role.CONSTANT if is_made_up or data.size == 1 else Role.BUFFER
 
     def _is_named_weight(self, name: str, data: Array, uses: Sequence[tuple[NodeProto, int]]) -> bool:
-        word = re.split(r"[./]", name.removesuffix(":0").removesuffix("/ReadVariableOp"))[-1]
-        if _OF_BUFFERS.search(word) and not word.endswith("token"):
+        if (told := _told_by_name(name)) is not None:
+            return told
+        if name in self._buffers:
             return False
-        if _OF_WEIGHTS.search(word) or self._serves_as_weight(data, uses):
+        if self._serves_as_weight(data, uses):
             return True
         scales_input = all(node.op_type in ("Sub", "Div") or self._is_early(node) for node, _ in uses)
         # PyTorch's names have dots, and a scalar that has such a name is no literal.

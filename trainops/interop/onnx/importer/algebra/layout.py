@@ -22,6 +22,8 @@ from trainops.interop.onnx.importer.algebra.values import Dim, Span, Unsupported
 from trainops.interop.writer.terms import MAX_INLINE_VALUES
 
 ALL = Span()
+# Exporters write a bound this large to mean the end of an axis.
+_FAR = 2**31 - 1
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -147,7 +149,22 @@ def squeeze(x: Value, axes: Sequence[int]) -> Value:
         return _moved("Squeeze", x, [axes], shape)
     if any(x.shape[axis] != 1 for axis in axes):
         raise Unsupported(f"cannot squeeze axes {axes} of {show(x.shape)}")
+    if x.op == "Fill":
+        return fill(shape, x.arguments[1])
+    if len(axes) == 1 and (place := _only_place(x, axes[0])) is not None:
+        return pick(x.first, axes[0], place)
     return reshape(x, shape)
+
+
+def _only_place(x: Value, axis: int) -> int | None:
+    """`i`, if `x` is the slice `i:i + 1` along `axis` of a longer value."""
+    if x.op != "index" or x.first.rank != x.rank or not isinstance(length := x.first.shape[axis], int):
+        return None
+    items = x.arguments[1]
+    if length < 2 or [item != ALL for item in items] != [i == axis for i in range(x.rank)]:
+        return None
+    part = _as_slice(items[axis]) if isinstance(items[axis], Span) else None
+    return range(length)[part][0] if part else None
 
 
 def along(vector: Value, axis: int, rank: int) -> Value:
@@ -168,11 +185,13 @@ def _length(span: Span, dim: Dim) -> "Dim | None":
 
 def _tidied(span: Span, dim: Dim) -> Span:
     start, stop = (None if end is None else as_dim(end) for end in (span.start, span.stop))
-    if isinstance(step := as_dim(span.step), Value) or step < 0:
+    if isinstance(step := as_dim(span.step), Value):
         return Span(start, stop, step)
-    reaches_end = stop is dim or (
-        isinstance(stop, int) and stop >= (dim if isinstance(dim, int) else 2**31 - 1)
-    )
+    if step < 0:
+        return Span(
+            None if start == -1 else start, None if isinstance(stop, int) and stop <= -_FAR else stop, step
+        )
+    reaches_end = stop is dim or (isinstance(stop, int) and stop >= (dim if isinstance(dim, int) else _FAR))
     return Span(None if start == 0 else start, None if reaches_end else stop, step)
 
 

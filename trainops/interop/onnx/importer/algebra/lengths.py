@@ -75,6 +75,13 @@ def _covered(dim: Value) -> frozenset[Value]:
     return current().covers.get(dim, frozenset({dim}))
 
 
+def agree(a: Dim, b: Dim) -> bool:
+    """Whether they are one length, or one of them came of broadcasting the other."""
+    if isinstance(a, Value) and isinstance(b, Value):
+        return _covered(a) >= _covered(b) or _covered(b) >= _covered(a)
+    return a == b
+
+
 def _meeting(dims: Iterable[Dim]) -> "Dim | None":
     """The length that these broadcast to, or None if it is none of them for certain."""
     real = [dim for dim in dims if dim != 1]

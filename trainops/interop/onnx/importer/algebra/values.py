@@ -51,6 +51,8 @@ class Value:
     shape: tuple[Dim, ...]
     number: int
     name: str = ""
+    module: str = ""
+    """The path of the part of the model that computes it, where the exporter tells."""
     data: Array | None = None
     is_natural: bool = False
     """Whether it is known to hold no negative number."""

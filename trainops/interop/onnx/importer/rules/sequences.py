@@ -4,9 +4,11 @@ from trainops.base.dtypes import INT64
 from trainops.interop.onnx.importer.algebra import layout
 from trainops.interop.onnx.importer.algebra.layout import items_of, reshape
 from trainops.interop.onnx.importer.algebra.lengths import fixed
-from trainops.interop.onnx.importer.algebra.values import Value, constant, known
+from trainops.interop.onnx.importer.algebra.values import Unsupported, Value, constant, known
 from trainops.interop.onnx.importer.rules.shapes import pieces
 from trainops.interop.onnx.importer.rules.table import Item, rule
+
+_MOST_ITEMS = 4096
 
 
 def _place(position: Value | None, default: int = 0) -> int:
@@ -55,7 +57,9 @@ def SplitToSequence(x: Value, split: Value | None = None, *, axis: int, keepdims
     if split is not None and split.rank:
         return pieces(x, axis, items_of(split, "the lengths"))
     size = _place(split, 1)
-    parts = pieces(x, axis, (size for _ in range(0, fixed(x.shape[axis], "the axis to split"), size)))
+    if (count := len(range(0, fixed(x.shape[axis], "the axis to split"), size))) > _MOST_ITEMS:
+        raise Unsupported(f"it gives more than {_MOST_ITEMS:,} tensors")
+    parts = pieces(x, axis, [size] * count)
     return parts if keepdims or split is not None else [layout.squeeze(part, [axis]) for part in parts]
 
 

@@ -84,7 +84,22 @@ def Reshape(x: Value, shape: Value, *, allowzero: int = 0) -> Value:
             dims[axis] = dim or old
         elif not dim.is_natural:
             dims[axis] = select(equal(dim, 0), old, dim)
-    return reshape(x, dims)
+    return _unflattened(reshape(x, dims))
+
+
+def _unflattened(y: Value) -> Value:
+    """A dense layer on a tensor as it is, where the exporter made it a matrix first."""
+    if y.op != "Reshape" or y.first.rank != 2 or y.rank < 3 or y.shape[-1] != y.first.shape[-1]:
+        return y
+    dense, *bias = y.first.arguments if y.first.op == "AddV2" else [y.first]
+    is_dense = dense.op == "MatMul" and dense.first.op == "Reshape" and dense.shape == y.first.shape
+    is_sized = not any(isinstance(dim, Value) and y in dim.inputs() for dim in y.shape)
+    if not (
+        is_dense and is_sized and all(x.rank == 1 for x in bias) and all(x.rank == 2 for x in dense.arguments)
+    ):
+        return y
+    rows, kernel = dense.arguments
+    return sum(bias, layout.product_of(reshape(rows, [*y.shape[:-1], kernel.shape[0]]), kernel))
 
 
 @rule()
