@@ -7,7 +7,7 @@ from onnx.backend.test.case import node
 
 from tests.interop.onnx.conformance import cases, check
 
-# These take seconds to make their cases. test_networks.py has pooling.
+# These take seconds to make their cases.
 SLOW = {"lppool", "maxpool", "image_decoder"}
 UNSUPPORTED = """Adagrad Adam ArrayFeatureExtractor Binarizer BitCast DeformConv Det MelWeightMatrix Momentum
 NonMaxSuppression RoiAlign TfIdfVectorizer TreeEnsemble Unique"""
