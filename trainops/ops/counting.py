@@ -66,23 +66,19 @@ def Bucketize(input: Tensor, boundaries: Tensor) -> Tensor:
     return routines.call(bucket_numbers, [x, current().constant(limits)], Type(INT32, x.shape))[0]
 
 
-def extreme_rows(data: Array, ids: Array, count: Array, ufunc: np.ufunc, start: float) -> list[Array]:
-    extremes = np.full((int(count), *data.shape[1:]), start, data.dtype)
-    ufunc.at(extremes, ids, data)
-    return [extremes]
-
-
-def _extremes(data: Tensor, segment_ids: Tensor, count: Dim, ufunc: np.ufunc, *, finite: bool) -> Tensor:
+def _extremes(data: Tensor, segment_ids: Tensor, count: Dim, kind: str, *, finite: bool) -> Tensor:
     if not is_float(data.dtype) and not is_integer(data.dtype):
         raise InputError(f"expected real numbers, not {data.dtype.name}")
     lowest, highest = finite_range(data.dtype) if finite or is_integer(data.dtype) else (-np.inf, np.inf)
-    start = np.array(lowest if ufunc is np.maximum else highest, data.dtype)
+    start = np.array(lowest if kind == "max" else highest, data.dtype)
     ids = as_integers(segment_ids, "segment id")
     data = layout.conform(data, (*ids.shape, *data.shape[ids.rank :]), "'data'")
     kept = where(spanning(ids, data.rank) < 0, current().constant(start, weak=data.weak), data)
     ids, rows = flatten(checked(maximum(ids, 0), count, "segment id"), kept)
     size, output = layout.length_tensor(count), Type(data.dtype, (count, *rows.shape[1:]), data.weak)
-    (extremes,) = routines.call(extreme_rows, [rows, ids, size], output, settings=(ufunc, start.item()))
+    (extremes,) = routines.call(
+        routines.extreme_rows, [rows, ids, size], output, settings=(kind, start.item())
+    )
 
     def backward(g: Tensor) -> list[Tensor]:
         chosen = equal(rows, take(extremes, ids))
@@ -93,19 +89,19 @@ def _extremes(data: Tensor, segment_ids: Tensor, count: Dim, ufunc: np.ufunc, *,
     return with_gradient(extremes, [rows], backward)
 
 
-def _register_extreme(name: str, which: str, ufunc: np.ufunc) -> None:
+def _register_extreme(name: str, which: str, kind: str) -> None:
     doc = f"The {which} values among the rows of each segment. Ties share the gradient."
 
     @op(names=f"UnsortedSegment{name}", doc=f"{doc} An empty segment gives the opposite limit of the dtype.")
     def of_unsorted(data: Tensor, segment_ids: Tensor, num_segments: int | Extent) -> Tensor:
-        return _extremes(data, segment_ids, valid_shape([num_segments])[0], ufunc, finite=True)
+        return _extremes(data, segment_ids, valid_shape([num_segments])[0], kind, finite=True)
 
     @op(names=f"Segment{name}", doc=f"{doc} The ids are sorted, and an empty segment gives 0.")
     def of_sorted(data: Tensor, segment_ids: Tensor) -> Tensor:
         sizes = SegmentSum(full_like(as_integers(segment_ids, "segment id"), 1), segment_ids)
-        extremes = _extremes(data, segment_ids, sizes.shape[0], ufunc, finite=False)
+        extremes = _extremes(data, segment_ids, sizes.shape[0], kind, finite=False)
         return where(spanning(sizes, extremes.rank) > 0, extremes, 0)
 
 
-_register_extreme("Max", "largest", np.maximum)
-_register_extreme("Min", "smallest", np.minimum)
+_register_extreme("Max", "largest", "max")
+_register_extreme("Min", "smallest", "min")

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from trainops.base.dtypes import INT32
 from trainops.compiler.graph import composites, layout
 from trainops.compiler.graph.composites import Slide, Window
@@ -68,7 +70,10 @@ def on_each_plane(function: Callable[[Tensor], Tensor], volumes: Tensor) -> Tens
 def is_first_largest(windows: Tensor) -> Tensor:
     """True at one place in each window."""
     first = reduce("argmax", windows, axes := tap_axes(windows), keep=True)
-    return equal(layout.iota(*(windows.shape[axis] for axis in axes), 1), first)
+    places = layout.iota(*(windows.shape[axis] for axis in axes), 1)
+    # It is read once for each tap.
+    narrow = np.min_scalar_type(places.size)
+    return equal(places.cast(narrow), first.cast(narrow))
 
 
 def max_pool(x: Tensor, window: Window) -> Tensor:

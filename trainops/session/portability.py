@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.nodes import Node
+from trainops.compiler.graph.routines import running_product
 from trainops.ops import lapack
-from trainops.ops.tf.special import running_product
 
 # NumPy does these to each part of a complex number by itself.
 _PART_BY_PART = {"add", "sub", "neg", "cast", "where", "eq", "ne"}

@@ -58,3 +58,24 @@ def test_running_sums_have_numpys_bits(dtype):
     }
     for found, (expression, wanted) in zip(native(expected, x=x, n=7), expected.items(), strict=True):
         assert (found.shape, found.tobytes()) == (wanted.shape, wanted.astype(dtype).tobytes()), expression
+
+
+def test_running_products_and_the_extremes_of_segments():
+    x, ids = draw(50, 37).astype(np.float32) + 1, draw.below(6, 50)
+    x[3, :9] = np.nan
+    expected = {
+        "Cumprod(x, 1)": x.cumprod(1),
+        "Cumprod(x, 0, true, true)": np.concatenate([x[:0:-1].cumprod(0)[::-1], np.ones_like(x[:1])]),
+        "UnsortedSegmentMin(x, ids, 6)": np.stack([x[ids == i].min(0) for i in range(6)]),
+        "UnsortedSegmentMax(x[:, 20], ids, 6)": np.stack([x[ids == i, 20].max() for i in range(6)]),
+    }
+    for found, (expression, wanted) in zip(native(expected, x=x, ids=ids), expected.items(), strict=True):
+        np.testing.assert_array_equal(found, wanted, expression)
+
+
+def test_remainders_are_exact_whatever_the_quotient():
+    x = (draw(8, 40) * 2.0 ** np.arange(40)).astype(np.float32).T.copy()
+    y = np.array([0.3, -0.7, 1, 3e-3, 1 - 2**-24, 1 + 2**-23, -5, 1e9], np.float32)
+    x[20], x[21] = y * 12345, np.nextafter(y * 4096, np.float32(0))
+    (found,) = native(["TruncateMod(x, y)"], x=x, y=y)
+    assert found.tobytes() == np.fmod(x, y).tobytes()

@@ -80,6 +80,12 @@ def _has_finite_slope(node: Node, op: str, position: int) -> bool:
     return other is not None and bool(np.isfinite(other if op == "mul" else 1 / other).all())
 
 
+def _leaves_as_it_is(g: Tensor, x: Tensor) -> bool:
+    """Whether `g * x` is just `x`, as it is next to the sum that a gradient starts from."""
+    is_alike = (g.shape, g.dtype, g.weak) == (x.shape, x.dtype, x.weak) and not sparse_rows(x)
+    return is_alike and (values := known_values(g)) is not None and bool((values == 1).all())
+
+
 def backward(node: Node, position: int, g: Tensor) -> Tensor | None:
     """The gradient of input `position`, given `g` for the node's output. None stands for zero."""
     x, z = node.inputs[position], node.outputs[0]
@@ -92,6 +98,8 @@ def backward(node: Node, position: int, g: Tensor) -> Tensor | None:
             g = g * 1 if sparse_rows(g) else g  # Only a table that is gathered as it stands is sparse.
             if partial is None:
                 return None
+            if op == "mul" and _leaves_as_it_is(g, other := node.inputs[1 - position]):
+                return unbroadcast(current().alias(other, guard=current().guard | g.guard | other.guard), x)
             part = partial(g, z, *node.inputs)
             return unbroadcast(part if _has_finite_slope(node, op, position) else zero_with(g, part), x)
         case p.Reshape():

@@ -64,6 +64,23 @@ def running_sum(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Arr
     return [np.moveaxis(sums[:: -1 if reverse else 1], 0, axis)]
 
 
+def running_product(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Array]:
+    x = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
+    if exclusive:
+        x = np.concatenate([np.ones_like(x[:1]), x[:-1]])
+    return [np.moveaxis(np.cumprod(x, 0, x.dtype)[:: -1 if reverse else 1], 0, axis)]
+
+
+def extreme_rows(data: Array, ids: Array, count: Array, op: str, start: float) -> list[Array]:
+    """For constants: a plan has a loop in its place."""
+    extremes = np.full((int(count), *data.shape[1:]), start, data.dtype)
+    (np.maximum if op == "max" else np.minimum).at(extremes, ids, data)
+    # Of 0 and -0 NumPy picks by the CPU. In the loop, the later one counts.
+    zeros, (rows, *within) = np.zeros_like(extremes), np.nonzero(data == 0)
+    zeros[ids[rows], *within] = data[data == 0]
+    return [np.where(extremes == 0, zeros, extremes)]
+
+
 def ascending_places(x: Array) -> list[Array]:
     return [np.argsort(x.astype(FLOAT32) if is_half(x.dtype) else x, kind="stable")]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from trainops.base.dtypes import BOOL, FLOAT32, INT64, is_half
 from trainops.compiler.graph import primitives as p
+from trainops.compiler.graph import routines
 from trainops.compiler.graph.loops import body_of
 from trainops.compiler.graph.nodes import Guard, Node, Tensor, bounds
 from trainops.compiler.plan import products, spreads, strides
@@ -63,6 +64,8 @@ def _lower(e: Emitter, node: Node, demand: Guard) -> None:
             _segment_sum(e, inputs[0], inputs[1], output)
         case p.Update() as update:
             _update(e, node, update)
+        case p.Routine(routines.extreme_rows, (str(op), int() | float() as start)):
+            _segment_extremes(e, inputs[0], inputs[1], output, op, start)
         case p.Routine() as routine:
             outputs = tuple(Region(places.allocate(x), bounds(x.shape)) for x in node.outputs)
             e.emit(Call(routine, tuple(map(e.region, inputs)), outputs))
@@ -81,6 +84,12 @@ def _segment_sum(e: Emitter, values: Tensor, indices: Tensor, output: Tensor) ->
     if sums is not output:
         kernel = e.kernel(output.shape)
         e.loop(kernel, [kernel.value(sums).cast(output.dtype)], [e.places.allocate(output)])
+
+
+def _segment_extremes(e: Emitter, rows: Tensor, ids: Tensor, output: Tensor, op: str, start: float) -> None:
+    store = e.places.rows(e.fill(output.shape, e.places.allocate(output), start), ids)
+    so_far = (kernel := e.kernel(rows.shape)).load(store)
+    e.loop(kernel, [so_far.apply(op, so_far, kernel.value(rows))], [store], ordered=True)
 
 
 def _scan(e: Emitter, node: Node, scan: p.Scan[Tensor]) -> None:

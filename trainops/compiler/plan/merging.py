@@ -13,8 +13,8 @@ from trainops.compiler.plan.strides import collapse
 from trainops.compiler.scalar.formula import Scalar, Tracer
 
 # Beyond these, a kernel compiles slowly, or follows more streams than the cache can prefetch.
-_MOST_TERMS = 128
-_MOST_STREAMS = 12
+MOST_TERMS = 128
+MOST_STREAMS = 12
 _LOOK_BACK = 16
 
 
@@ -25,7 +25,7 @@ class _Use:
         self.instruction, work = instruction, instruction.work
         self.touched = set(instruction.buffers())
         self.written = {access.buffer for access in work.written() if access.buffer}
-        self.loop = work if isinstance(work, Loop) and _is_plain(work) else None
+        self.loop = work if isinstance(work, Loop) and is_plain(work) else None
         accesses = (*self.loop.loads, *self.loop.stores) if self.loop else ()
         self.streams = {access for access in accesses if access.buffer and any(access.strides)}
 
@@ -53,7 +53,7 @@ def merge_loops(instructions: list[Instruction]) -> list[Instruction]:
     return [use.instruction for use in merged]
 
 
-def _is_plain(loop: Loop) -> bool:
+def is_plain(loop: Loop) -> bool:
     # Compiled engines leave complex loops to NumPy, which must not get real work with them.
     is_complex = any(term.dtype.kind == "c" for term in loop.formula.terms)
     scatters = any(store.lookup and any(store.lookup.indices.strides) for store in loop.stores)
@@ -80,8 +80,8 @@ def _can_join(first: _Use, second: _Use) -> bool:
         return False
     return (
         (first.loop.shape, first.instruction.guard) == (second.loop.shape, second.instruction.guard)
-        and len(first.streams | second.streams) <= _MOST_STREAMS
-        and len(first.loop.formula.terms) + len(second.loop.formula.terms) <= _MOST_TERMS
+        and len(first.streams | second.streams) <= MOST_STREAMS
+        and len(first.loop.formula.terms) + len(second.loop.formula.terms) <= MOST_TERMS
         and _in_step(first.loop.stores, second.loop)
         and _in_step(second.loop.stores, first.loop)
     )

@@ -4,9 +4,7 @@ import functools
 import math
 import operator
 
-import numpy as np
-
-from trainops.base.dtypes import FLOAT64, Array, DType
+from trainops.base.dtypes import FLOAT64, DType
 from trainops.compiler.graph import layout, routines
 from trainops.compiler.graph.builder import Type
 from trainops.compiler.graph.derivatives import zero_with
@@ -26,20 +24,15 @@ _STIRLING_FROM = 10
 _WINITZKI = 0.147
 
 
-def running_product(x: Array, axis: int, exclusive: bool, reverse: bool) -> list[Array]:
-    x = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
-    if exclusive:
-        x = np.concatenate([np.ones_like(x[:1]), x[:-1]])
-    return [np.moveaxis(np.cumprod(x, 0, x.dtype)[:: -1 if reverse else 1], 0, axis)]
-
-
 @op("out")
 def Cumprod(x: Tensor, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """Running products along an axis."""
     settings = (layout.axis_of(axis, x.rank), exclusive, reverse)
 
     def running(x: Tensor) -> Tensor:
-        return routines.call(running_product, [x], Type(x.dtype, x.shape, x.weak), settings=settings)[0]
+        return routines.call(
+            routines.running_product, [x], Type(x.dtype, x.shape, x.weak), settings=settings
+        )[0]
 
     def onwards(g: Tensor, products: Tensor) -> Tensor:
         return Cumsum(zero_with(g, g * products), axis, exclusive, not reverse)

@@ -118,10 +118,11 @@ class Binder:
         if source.dtype.kind == "c" or not shape or not 0 < max(map(most, shape)) < 1 << 31:
             return None
         match call.routine.function:
-            case routines.running_sum if not is_half(source.dtype):
+            case routines.running_sum | routines.running_product if not is_half(source.dtype):
                 axis, *directions = settings
                 assert isinstance(axis, int)
-                return self._lines(call, axis, lines.write_running_sum, directions)
+                op = "add" if call.routine.function is routines.running_sum else "mul"
+                return self._lines(call, axis, lines.write_running_total, [op, *directions])
             case routines.ascending_places:
                 return self._lines(call, len(shape) - 1, lines.write_first_places, [False], most(shape[-1]))
             case routines.largest_places if isinstance(kept := settings[0], int) and kept:

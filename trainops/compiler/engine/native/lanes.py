@@ -10,6 +10,7 @@ import numpy as np
 from trainops.base.dtypes import (
     BOOL,
     FLOAT32,
+    FLOAT64,
     INT32,
     INT64,
     UINT32,
@@ -27,6 +28,7 @@ _FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "fr
 _INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "and": "and", "or": "or", "xor": "xor", "shl": "shl"}
 # `llvm.fma` rounds once on every CPU: one without the instruction calls the C library's exact `fma`.
 _INTRINSIC = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "rint": "rint", "fma": "fma"}
+_EXACT_MULTIPLES = 2.0**28
 _FLOAT_RELATIONS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
 
 
@@ -166,12 +168,27 @@ class Printer:
         if op == "rsqrt":
             root = self._intrinsic("sqrt", [x])
             return self._on_floats("div", [constant(1, x.dtype, x.width), root])
+        if op == "rem" and x.dtype != FLOAT64:
+            return self._remainder(x, y)
         if op in _FLOAT:
             return self._rounded(self._new(f"{_FLOAT[op]} {x}, {y.name}", x.dtype, x.width))
         if op in _INTRINSIC:
             return self._rounded(self._intrinsic(_INTRINSIC[op], args))
         wide = [arg._replace(dtype=FLOAT32) if is_half(arg.dtype) else arg for arg in args]
         return self._rounded(self.call(op, wide)._replace(dtype=x.dtype))
+
+    def _remainder(self, x: Lanes, y: Lanes) -> Lanes:
+        """`frem` is a call for each lane. In float64 it is exact to subtract a multiple that is not huge."""
+        f, (a, b) = self.function, (self.cast(each, FLOAT64) for each in (x, y))
+        times = self._intrinsic("trunc", [self.operate("div", FLOAT64, [a, b])])
+        left = self.operate("sub", FLOAT64, [a, self.operate("mul", FLOAT64, [times, b])])
+        left = self._intrinsic("copysign", [self.cast(left, FLOAT32), x])
+        is_small = self._with("lt", self.operate("abs", FLOAT64, [times]), _EXACT_MULTIPLES, BOOL)
+        is_exact = self.operate("and", BOOL, [is_small, self.operate("eq", BOOL, [left, left])])
+        result, mask = Cell(f, x.kind, left.name), f.value(f"bitcast {is_exact} to i{x.width}")
+        with f.when(f.value(f"icmp ne i{x.width} {mask}, -1")):
+            result.set(f.value(f"frem {x}, {y.name}"))
+        return x._replace(name=result.get())
 
     def call(self, op: str, args: Sequence[Lanes], *, rare: bool = False) -> Lanes:
         """A transcendental function. It is compiled once, however many kernels use it."""
@@ -233,6 +250,16 @@ class Printer:
         result = self.operate("where", x.dtype, [negates, self.operate("neg", x.dtype, [result]), result])
         return self.operate("where", x.dtype, [by_zero, zero, result])
 
+    def _saturated(self, x: Lanes, dtype: DType) -> Lanes:
+        """LLVM's own saturating conversion goes a lane at a time."""
+        limits, kind = np.iinfo(dtype), Lanes("", dtype, x.width).kind
+        result = self._new(f"fpto{'s' if dtype.kind == 'i' else 'u'}i {x} to {kind}", dtype, x.width)
+        low, high = (constant(float(limit), x.dtype, x.width) for limit in (limits.min, limits.max))
+        for relation, a, b, limit in ("le", x, low, limits.min), ("le", high, x, limits.max), ("ne", x, x, 0):
+            holds = self.operate(relation, BOOL, [a, b])
+            result = self.operate("where", dtype, [holds, constant(limit, dtype, x.width), result])
+        return result
+
     def cast(self, x: Lanes, dtype: DType) -> Lanes:
         if x.dtype == dtype:
             return x
@@ -244,8 +271,7 @@ class Printer:
             return self._with("ne", x, 0, BOOL)
         result = Lanes(x.name, dtype, x.width)
         if is_float(x.dtype) and not is_float(dtype):
-            name = f"llvm.fpto{'s' if dtype.kind == 'i' else 'u'}i.sat.{result.suffix}.{x.suffix}"
-            return result._replace(name=self.function.call(result.kind, name, (x.kind, x.name)))
+            return self._saturated(x, dtype)
         if is_float(x.dtype):
             how = "fpext" if dtype.itemsize > x.dtype.itemsize else "fptrunc"
         elif is_float(dtype):

@@ -9,6 +9,8 @@ import numpy as np
 
 from trainops.base.dtypes import DType, is_float
 from trainops.compiler.engine.native.assembly import Cell, Function, Word
+from trainops.compiler.engine.native.lanes import Lanes, Printer, constant, memory_type
+from trainops.compiler.scalar.reference import accumulator_dtype
 
 # Up to this many elements, insertion is quicker than a pass for each byte of the key.
 _MOST_INSERTED = 40
@@ -69,25 +71,29 @@ def _bits(dtype: DType) -> str:
     return f"i{8 * dtype.itemsize}"
 
 
-def write_running_sum(axes: int, dtype: DType, exclusive: bool, reverse: bool) -> Function:
-    """`routines.running_sum` of float32, float64 or integers."""
-    f, kind = Function(), {"float32": "float", "float64": "double"}.get(dtype.name, _bits(dtype))
-    wide, add = ("double", "fadd") if is_float(dtype) else (kind, "add")
-    length = f.word(f.pointer("%args", Arg.LENGTH))
+def write_running_total(axes: int, dtype: DType, op: str, exclusive: bool, reverse: bool) -> Function:
+    """`routines.running_sum` or `running_product`, of float32, float64 or integers."""
+    f, kind = Function(), memory_type(dtype)
+    printer, wide = Printer(f), accumulator_dtype(op, dtype) if op == "add" else dtype
+    length, neutral = f.word(f.pointer("%args", Arg.LENGTH)), constant(op == "mul", wide, 1)
     with _each_line(f, axes, (kind, kind)) as (source, target):
         # Only -0 leaves every first term as it is. An exclusive sum starts with +0 all the same.
-        total = Cell(f, wide, "-0.0" if is_float(dtype) else 0)
+        total = Cell(f, neutral.kind, (constant(-0.0, wide, 1) if op == "add" else neutral).name)
         with f.loop(0, length) as i:
             position = f.sub(f.sub(length, 1), i) if reverse else i
-            before, term = total.get(), source.load(f, position)
-            term = term if kind == wide else f.value(f"fpext float {term} to double")
-            total.set(after := f.value(f"{add} {wide} {before}, {term}"))
-            result = before if exclusive else after
-            if exclusive and is_float(dtype):
-                result = f.value(f"select i1 {f.compare('eq', i, 0)}, double 0.0, double {before}")
-            result = result if kind == wide else f.value(f"fptrunc double {result} to float")
-            f.put(result, target.at(f, position), kind=kind)
+            before, term = neutral._replace(name=total.get()), _lane(f, source.at(f, position), dtype)
+            result = printer.operate(op, wide, [before, printer.cast(term, wide)])
+            total.set(result.name)
+            if exclusive:
+                result = result._replace(
+                    name=f.value(f"select i1 {f.compare('eq', i, 0)}, {neutral}, {before}")
+                )
+            f.do(f"store {printer.cast(result, dtype)}, ptr {target.at(f, position)}")
     return f
+
+
+def _lane(f: Function, address: str, dtype: DType) -> Lanes:
+    return Lanes(f.value(f"load <1 x {memory_type(dtype)}>, ptr {address}"), dtype, 1)
 
 
 def _key(f: Function, bits: str, dtype: DType) -> str:

@@ -12,6 +12,7 @@ from trainops.compiler.scalar.reducing import ROW_LANES
 from trainops.compiler.scalar.reference import accumulator_dtype, identity
 
 _COLUMN_LANES = 16
+_FEW_TERMS = 8
 
 Lengths = tuple[int | None, ...]
 
@@ -34,11 +35,16 @@ def write_loop(
                 result = nest.printer.operate("add", result.dtype, [nest.load(at, inner, width), result])
             nest.store(result, at, inner, width)
 
+    def line(positions: Sequence[Position]) -> None:
+        assert inner is not None
+        width = 1 if ordered and stores[0].index_axis == inner else target().vector_bytes // 4
+        nest.hoist(positions, [inner])
+        nest.sweep(inner, width, positions, body)
+
     if inner is None:
         body(nest.start, 1)
     else:
-        width = 1 if ordered and stores[0].index_axis == inner else target().vector_bytes // 4
-        nest.over(range(inner), nest.start, lambda positions: nest.sweep(inner, width, positions, body))
+        nest.over(range(inner), nest.start, line)
     return nest.function
 
 
@@ -101,6 +107,13 @@ class _Best:
             cell.set(new.name)
 
 
+def _side_by_side(kind: str, formula: Formula) -> int:
+    """How many columns the registers hold. It decides no bit."""
+    if kind.startswith("arg"):
+        return target().vector_bytes // 4
+    return _COLUMN_LANES * (2 if len(formula.terms) <= _FEW_TERMS else 1)
+
+
 def write_reduction(
     lengths: Lengths,
     kind: str,
@@ -136,7 +149,7 @@ def write_reduction(
 
     def result(positions: Sequence[Position]) -> None:
         if inner is not None:
-            nest.sweep(inner, _COLUMN_LANES, positions, columns)
+            nest.sweep(inner, _side_by_side(kind, nest.formula), positions, columns)
         elif reduced and not kind.startswith("arg"):
             row(positions)
         else:

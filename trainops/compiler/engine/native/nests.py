@@ -70,7 +70,7 @@ class Nest:
         self.ranges += [(0, f.word(f.pointer("%args", next(spare))) if n is None else n) for n in lengths[1:]]
         self.start = [self._looked_up(self._first(operand), -1) for operand in operands]
         self._hoisted: dict[int, Lanes] = {}
-        self._hoist(loads)
+        self.hoist(self.start, range(len(lengths)))
 
     def _first(self, operand: Operand) -> Position:
         f = self.function
@@ -79,13 +79,15 @@ class Nest:
             return Position(operand, "", f.word("%args", operand.slot), indices)
         return Position(operand, f.pointer("%args", operand.slot), 0, indices)
 
-    def _hoist(self, loads: Sequence[Operand]) -> None:
-        """Compute, before the loops, each term that is the same everywhere in them."""
+    def hoist(self, positions: Sequence[Position], axes: Sequence[int]) -> None:
+        """Compute, before the loops over `axes`, each term that is the same everywhere in them."""
         for index, term in enumerate(self.formula.terms):
+            if index in self._hoisted:
+                continue
             if term.op == "input":
-                load = loads[term.position]
-                if not any(load.strides) and load.index_axis < 0:
-                    self._hoisted[index] = self.load(self.start[term.position], None, 1)
+                at = positions[term.position]
+                if not (at.indices or any(at.operand.strides[axis] for axis in axes)):
+                    self._hoisted[index] = self.load(at, None, 1)
             elif term.op == "const":
                 self._hoisted[index] = constant(term.constant, term.dtype, 1)
             elif all(arg in self._hoisted for arg in term.args):

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from trainops.base.dtypes import BOOL, INT64, is_float
 from trainops.compiler.graph import routines
 from trainops.compiler.graph.nodes import Node
@@ -11,7 +9,6 @@ from trainops.interop.onnx.exporter.scalars import carrier
 from trainops.interop.onnx.exporter.views import scatter
 from trainops.interop.onnx.exporter.writer import Length, Writer, declared
 from trainops.ops import counting, stitching
-from trainops.ops.tf import special
 
 
 def _widened(writer: Writer, node: Node, x: str) -> str:
@@ -73,11 +70,11 @@ def _last_writers(writer: Writer, node: Node, places: str, size: str) -> list[st
 
 
 def _extreme_rows(
-    writer: Writer, node: Node, rows: str, ids: str, count: str, ufunc: np.ufunc, start: float
+    writer: Writer, node: Node, rows: str, ids: str, count: str, op: str, start: float
 ) -> list[str]:
     row = [writer.add("Shape", rows, start=axis, end=axis + 1) for axis in range(1, node.inputs[0].rank)]
-    shape, reduction = [writer.reshape(count, [1]), *row], "max" if ufunc is np.maximum else "min"
-    return [scatter(writer, rows, ids, shape, node.inputs[0].dtype, reduction, start)]
+    shape = [writer.reshape(count, [1]), *row]
+    return [scatter(writer, rows, ids, shape, node.inputs[0].dtype, op, start)]
 
 
 def _distinct(*, ascending: bool) -> Callable[..., list[str]]:
@@ -106,8 +103,8 @@ ROUTINES: dict[object, Callable[..., Sequence[str]]] = {
     routines.distinct: _distinct(ascending=False),
     routines.sorted_distinct: _distinct(ascending=True),
     counting.bucket_numbers: _buckets,
-    counting.extreme_rows: _extreme_rows,
+    routines.extreme_rows: _extreme_rows,
     stitching.true_places: _true_places,
     stitching.last_writers: _last_writers,
-    special.running_product: _running_product,
+    routines.running_product: _running_product,
 }
