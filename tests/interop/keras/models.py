@@ -11,12 +11,12 @@ COUNT = ROWS * (WARM_UP + STEPS)
 MODELS = {}
 
 
-def recorded(*files):
+def recorded(*files, into=MODELS):
     """Each of `files` is the version of Keras and a suffix, as in `3.keras`."""
 
     def register(build):
         for file in files:
-            MODELS[f"{build.__name__}_{file}"] = int(file[0]), build
+            into[f"{build.__name__}_{file}"] = int(file[0]), build
         return build
 
     return register
@@ -273,14 +273,6 @@ def merges(k, L):
     losses, weights = {"size": "mse", "same": "binary_crossentropy"}, {"size": 0.3, "same": 2.0}
     model.compile(k.optimizers.Adamax(0.02), losses, loss_weights=weights, metrics={"same": ["accuracy"]})
     return model, [floats(3), floats(3)], [floats(2), classes(2, 1)]
-
-
-@recorded("3.keras", "2.h5")
-def operators(k, L):
-    hidden = L.Dense(4)(x := k.Input([2, 3]))
-    model = k.Model(x, ((2 * hidden[:, 0, 1:] - hidden[..., -1, :3]) / 4 + 1) * hidden[:, 1, ::2][:, :1])
-    model.compile(k.optimizers.Lion(0.01), "mse")
-    return model, floats(2, 3), floats(3)
 
 
 @recorded("3.keras", "3.h5", "2.keras", "2.h5")

@@ -1,4 +1,4 @@
-"""Trains the models of `models.py` and `optimizers.py` in Keras, and records them in `recorded.tar.xz`.
+"""Trains the models that the modules here describe, in Keras, and records them in `recorded.tar.xz`.
 
 For each there is the file before and after five steps, and the data, the predictions and the logs between.
 It needs tensorflow, keras and tf-keras, which the tests do not. Its arguments are the files to record anew.
@@ -14,6 +14,7 @@ import tf_keras
 from tests.interop.keras.archive import record_all
 from tests.interop.keras.models import MODELS, ROWS, STEPS, WARM_UP
 from tests.interop.keras.optimizers import OPTIMIZED
+from tests.interop.keras.rarer_models import RARER
 
 
 def step(model, x, y, number):
@@ -43,5 +44,5 @@ def record(described, path):
 
 
 if __name__ == "__main__":
-    known = MODELS | OPTIMIZED
+    known = MODELS | RARER | OPTIMIZED
     record_all({name: known[name] for name in sys.argv[1:] or known}, record)

@@ -6,10 +6,16 @@ import pytest
 import trainops
 from tests.interop.keras.models import MODELS, STEPS
 from tests.interop.keras.optimizers import OPTIMIZED
+from tests.interop.keras.rarer_models import RARER
 from trainops.checkpoint import open_checkpoint
 
 CLASSIC = ["images_1.h5", "recurrent_1.h5", "nested_classic.h5", "recurrent_classic.h5"]
-TRAINED = [*(name for name in MODELS if not name.startswith(("noisy", "unsupported"))), *OPTIMIZED, *CLASSIC]
+TRAINED = [
+    *(name for name in MODELS if not name.startswith(("noisy", "unsupported"))),
+    *RARER,
+    *OPTIMIZED,
+    *CLASSIC,
+]
 # Keras saves these and never reads them: what Adafactor makes anew for a matrix, and the first SGD's count.
 UNREAD = {
     "tied_3.keras": ["optimizer/vars/4", "optimizer/vars/10", "optimizer/vars/16"],

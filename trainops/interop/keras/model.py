@@ -21,6 +21,7 @@ class Node(NamedTuple):
 
     args: list[Any]
     kwargs: dict[str, Any]
+    results_used: int = 1
 
 
 @dataclass
@@ -92,7 +93,9 @@ class _Reader:
         config = {"layers": config} if isinstance(config, list) else dict(config)
         if not self._version.since(2):
             kind, config = version1.upgraded(kind, config)
-        if kind == "RNN" and kind_of(config["cell"]) in _CELLS:
+        if kind == "RNN" and kind_of(config["cell"]) == "StackedRNNCells":
+            kind = "StackedRNN"
+        elif kind == "RNN" and kind_of(config["cell"]) in _CELLS:
             cell = config.pop("cell")
             kind, config = kind_of(cell).removesuffix("Cell"), cell["config"] | config
         name = str(item.get("name") or config.get("name") or kind.lower())
@@ -106,6 +109,8 @@ class _Reader:
             layer.parts["layer"] = self.layer(config.pop("layer"), key, "")
         elif kind == "Bidirectional":
             self._add_directions(layer)
+        elif kind == "StackedRNN":
+            self._add_cells(layer)
         return layer
 
     def _is_operation(self, item: dict[str, Any]) -> bool:
@@ -133,15 +138,30 @@ class _Reader:
         for label, each in (("forward", item), ("backward", backward)):
             layer.parts[f"{label}_layer"] = self.layer(each, layer.key, label)
 
+    def _add_cells(self, stack: Layer) -> None:
+        """Each cell becomes a layer with the stack's settings, and all but the last give every time."""
+        cells, shared = stack.config.pop("cell")["config"]["cells"], stack.config
+        stack.config = {"trainable": stack.trainable}
+        for folder, cell in zip(_folders(cells), cells, strict=True):
+            config = shared | {"cell": cell} | ({} if cell is cells[-1] else {"return_sequences": True})
+            stack.parts[f"cell/cells/{folder}"] = self.layer(
+                {"class_name": "RNN", "config": config}, stack.key, folder
+            )
+
     def _add_graph(self, model: Layer) -> None:
         items = model.config.pop("layers")
         layers = [self.layer(item, model.key) for item in items]
-        counts: dict[str, int] = {}
-        for item, layer in zip(items, layers, strict=True):
-            folder = _snake_case(item["class_name"])
-            counts[folder] = number = counts.get(folder, -1) + 1
-            model.parts[f"layers/{folder}" + (f"_{number}" if number else "")] = layer
+        model.parts = {f"layers/{name}": layer for name, layer in zip(_folders(items), layers, strict=True)}
         model.graph = _chain(model, layers) if model.kind == "Sequential" else _network(model, layers, items)
+
+
+def _folders(items: list[dict[str, Any]]) -> Iterator[str]:
+    """An archive names the members of a list after their classes, and numbers those that repeat."""
+    counts: dict[str, int] = {}
+    for item in items:
+        folder = _snake_case(item["class_name"])
+        counts[folder] = number = counts.get(folder, -1) + 1
+        yield f"{folder}_{number}" if number else folder
 
 
 def _snake_case(name: str) -> str:

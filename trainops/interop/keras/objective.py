@@ -93,7 +93,7 @@ def _described(saved: Any) -> tuple[str, dict[str, Any]]:
 
 def _kind(name: str, known: Collection[str]) -> str:
     if (kind := _KINDS.get(name.replace("_", "").lower())) is None or kind not in known:
-        raise Unsupported("it is not one of Keras's own" if kind is None else "it has no gradient")
+        raise Unsupported("this kind is unknown" if kind is None else "it has no gradient")
     return kind
 
 

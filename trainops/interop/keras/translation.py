@@ -101,6 +101,7 @@ class Call:
         penalties = [key for key in layer.config if key.endswith(("_regularizer", "_constraint"))]
         self.config = Settings(layer.config, [*_HARMLESS, *penalties])
         self.args, self.kwargs = node.args, Settings(node.kwargs, ["mask"])
+        self.results_used = node.results_used
         self._is_penalised = any(layer.config[key] for key in penalties if key != "activity_regularizer")
         self._owning: str | None = None
         self.scope = Scope(scope.trainable and layer.trainable, self._training(scope))

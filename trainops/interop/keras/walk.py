@@ -65,9 +65,12 @@ class Walk:
                 return {name: filled(each) for name, each in item.items()}
             return list(map(filled, item)) if isinstance(item, list) else item
 
+        refs = [*graph.outputs, *(ref for each in graph.nodes.values() for x in each for ref in refs_in(x))]
+        used = {(ref.layer, ref.node): ref.output + 1 for ref in sorted(refs)}
         for name, number in _in_order(graph):
             layer, node = graph.layers[name], graph.nodes[name][number]
-            done[name, number] = self._layer(layer, Node(filled(node.args), filled(node.kwargs)), scope)
+            node = Node(filled(node.args), filled(node.kwargs), used[name, number])
+            done[name, number] = self._layer(layer, node, scope)
         return list(map(filled, graph.outputs))
 
     def _layer(self, layer: Layer, node: Node, scope: Scope, name: str | None = None) -> list[Value]:
@@ -94,7 +97,11 @@ class Walk:
             inputs = [each for each in flattened([node.args, node.kwargs]) if isinstance(each, Value)]
             entry = call.name or translation.names.fresh(layer.key)
             translation.problems[entry] = f"the layer '{layer.key}' ({layer.kind:.60}): {cause}"
-            values = [Value(translation.put(entry, " ".join(x.text for x in inputs)), inputs[0].rank)]
+            values = [
+                Value(
+                    translation.put(entry, " ".join(x.text for x in inputs)), inputs[0].rank if inputs else 0
+                )
+            ]
         if layer in self._cut:
             values = [self._feed(layer, value) for value in values]
         elif layer.config.get("activity_regularizer"):

@@ -76,13 +76,15 @@ def names_of(layer: Layer) -> list[str]:
             return ["alpha"]
         case "BatchNormalization":
             return [*affine, "moving_mean", "moving_variance"]
+        case "LayerNormalization" if config.get("rms_scaling"):
+            return ["gamma"]
         case "LayerNormalization" | "GroupNormalization":
             return affine
         case "RMSNormalization":
             return ["scale"]
         case "Normalization" if config.get("mean") is None:
             return ["mean", "variance", "count"]
-        case "LSTM" | "GRU" | "SimpleRNN":
+        case "LSTM" | "GRU" | "SimpleRNN" | "ConvLSTM":
             return ["kernel", "recurrent_kernel", *bias]
         case "MultiHeadAttention" | "GroupedQueryAttention":
             return [f"{projection}/{name}" for projection in _PROJECTIONS for name in ("kernel", *bias)]

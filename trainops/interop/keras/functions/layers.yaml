@@ -111,7 +111,33 @@ define:
       variance: {shape: shape, init: ones, trainable: false}
     returns: keras.Standardised(x, mean, variance, axis, invert)
 
-  keras.UnitLength(x, axis=-1): x * Rsqrt(Maximum(Sum(Square(x), axis, true), 1e-14))
+  keras.UnitLength(x, axis=-1, least=1e-14): x * Rsqrt(Maximum(Sum(Square(x), axis, true), least))
+
+  keras.Variance(x, axis, keepdims=false): Mean(Square(x - Mean(x, axis, true)), axis, keepdims)
+
+  keras.Deviation(x, axis, keepdims=false): Sqrt(keras.Variance(x, axis, keepdims))
+
+  keras.GroupNorm(x, groups=32, epsilon=1e-3, center=true, scale=true, trainable=true):
+    variables:
+      gamma: {shape: "Shape(x)[-1:]", init: ones, when: scale, trainable: trainable}
+      beta: {shape: "Shape(x)[-1:]", when: center, trainable: trainable}
+    ops:
+      n: Shape(x)[-1] if groups == -1 else groups
+      grouped: Reshape(x, [Shape(x)[0], -1, n, Shape(x)[-1] // n])
+      normal: (grouped - Mean(grouped, [1, 3], true)) * Rsqrt(keras.Variance(grouped, [1, 3], true) + epsilon)
+    returns: Reshape(normal, Shape(x)) * (gamma if scale else 1) + (beta if center else 0)
+
+  keras.Uncentred(x, axis, epsilon=1e-3, trainable=true):
+    doc: A layer norm with `rms_scaling`, which divides by the standard deviation and leaves the mean in.
+    variables:
+      gamma: {shape: "Gather(Shape(x), axis)", init: ones, trainable: trainable}
+    returns: x * Rsqrt(keras.Variance(x, axis, true) + epsilon) * keras.Along(gamma, x, axis)
+
+  keras.Lookup(ids, vocabulary, spare):
+    doc: Each id's place in the vocabulary, after the `spare` places that unknown ids share.
+    ops:
+      found: Cast(ids, int64)[..., null] == vocabulary
+    returns: SelectV2(Any(found, -1), ArgMax(Cast(found, int8), -1) + spare, Cast(ids, int64) % spare)
 
   keras.LayerNorm(x, axis, epsilon=1e-3, center=true, scale=true, trainable=true):
     variables:
@@ -174,88 +200,6 @@ define:
 
   keras.RandomFlip(x, axis, active=training): >-
     SelectV2(RandomUniform([Shape(x)[0], 1, 1, 1]) < 0.5, ReverseV2(x, [axis]), x) if active else x
-
-  keras.Activation(x, name='linear'): >-
-    Tanh(x) if name == 'tanh' else Sigmoid(x) if name == 'sigmoid' else Relu(x) if name == 'relu'
-    else keras.HardSigmoid(x) if name == 'hard_sigmoid' else keras.HardSigmoid(x, 0.2) if name == 'steep_sigmoid'
-    else Elu(x) if name == 'elu' else Selu(x) if name == 'selu' else Softsign(x) if name == 'softsign'
-    else Softplus(x) if name == 'softplus' else Silu(x) if name == 'silu' else Gelu(x) if name == 'gelu'
-    else Softmax(x) if name == 'softmax' else x
-
-  ? keras.LSTM(x, units, mask=null, reverse=false, use_bias=true, initial_state=null, activation='tanh',
-      recurrent_activation='sigmoid', dropout=0, recurrent_dropout=0, trainable=true)
-  : doc: nn.LSTM, with the rest of Keras's choices. A row's state stays as it is where `mask` is false.
-    variables:
-      kernel: {shape: ["Shape(x)[-1]", 4 * units], init: glorot_uniform, trainable: trainable}
-      recurrent_kernel: {shape: [units, 4 * units], init: orthogonal, trainable: trainable}
-      bias: {shape: [4 * units], when: use_bias, trainable: trainable}
-    ops:
-      inputs: keras.Steps(x, kernel, bias if use_bias else 0, mask, dropout)
-      zeros: CastLike(Zeros([Shape(x)[0], units]), inputs)
-      kept: Dropout(zeros + 1, recurrent_dropout)
-      start: "[zeros, zeros] if initial_state == null else initial_state"
-      states: >-
-        Scan(keras.LSTMCell, start, inputs, recurrent_kernel, kept, activation, recurrent_activation, axis=1,
-        reverse=reverse)
-    returns: {output: "states[0]", last: "states.last[0]", cell: "states.last[1]"}
-
-  keras.LSTMCell(h, c, input, recurrent_kernel, kept, activation='tanh', gate='sigmoid'):
-    ops:
-      live: input[:, -1:] > 0
-      parts: Split(1, input[:, :-1] + (h * kept) @ recurrent_kernel, 4)
-      written: keras.Activation(parts[0], gate) * keras.Activation(parts[2], activation)
-      cell: keras.Activation(parts[1], gate) * c + written
-      shown: keras.Activation(parts[3], gate) * keras.Activation(cell, activation)
-    returns: "[SelectV2(live, shown, h), SelectV2(live, cell, c)]"
-
-  ? keras.GRU(x, units, mask=null, reverse=false, use_bias=true, initial_state=null, activation='tanh',
-      recurrent_activation='sigmoid', dropout=0, recurrent_dropout=0, reset_after=true, trainable=true)
-  : doc: nn.GRU, with the rest of Keras's choices. A row's state stays as it is where `mask` is false.
-    variables:
-      kernel: {shape: ["Shape(x)[-1]", 3 * units], init: glorot_uniform, trainable: trainable}
-      recurrent_kernel: {shape: [units, 3 * units], init: orthogonal, trainable: trainable}
-      bias: {shape: "[2, 3 * units] if reset_after else [3 * units]", when: use_bias, trainable: trainable}
-    ops:
-      inputs: keras.Steps(x, kernel, (bias[0] if reset_after else bias) if use_bias else 0, mask, dropout)
-      zeros: CastLike(Zeros([Shape(x)[0], units]), inputs)
-      kept: Dropout(zeros + 1, recurrent_dropout)
-      recurrent_bias: bias[1] if use_bias and reset_after else 0
-    returns: >-
-      Scan(keras.GRUCell, zeros if initial_state == null else initial_state, inputs, recurrent_kernel,
-      recurrent_bias, kept, reset_after, activation, recurrent_activation, axis=1, reverse=reverse)
-
-  keras.GRUCell(h, input, recurrent_kernel, recurrent_bias, kept, reset_after, activation='tanh', gate='sigmoid'):
-    ops:
-      outer: Split(1, input[:, :-1], 3)
-      inner: Split(1, (h * kept) @ recurrent_kernel + recurrent_bias, 3)
-      keep: keras.Activation(outer[0] + inner[0], gate)
-      reset: keras.Activation(outer[1] + inner[1], gate)
-      recalled: reset * inner[2] if reset_after else (reset * h * kept) @ Split(1, recurrent_kernel, 3)[2]
-    returns: SelectV2(input[:, -1:] > 0, keep * h + (1 - keep) * keras.Activation(outer[2] + recalled, activation), h)
-
-  ? keras.SimpleRNN(x, units, mask=null, reverse=false, use_bias=true, initial_state=null, activation='tanh',
-      dropout=0, recurrent_dropout=0, trainable=true)
-  : variables:
-      kernel: {shape: ["Shape(x)[-1]", units], init: glorot_uniform, trainable: trainable}
-      recurrent_kernel: {shape: [units, units], init: orthogonal, trainable: trainable}
-      bias: {shape: [units], when: use_bias, trainable: trainable}
-    ops:
-      inputs: keras.Steps(x, kernel, bias if use_bias else 0, mask, dropout)
-      zeros: CastLike(Zeros([Shape(x)[0], units]), inputs)
-      kept: Dropout(zeros + 1, recurrent_dropout)
-    returns: >-
-      Scan(keras.SimpleCell, zeros if initial_state == null else initial_state, inputs, recurrent_kernel, kept,
-      activation, axis=1, reverse=reverse)
-
-  keras.SimpleCell(h, input, recurrent_kernel, kept, activation='tanh'): >-
-    SelectV2(input[:, -1:] > 0, keras.Activation(input[:, :-1] + (h * kept) @ recurrent_kernel, activation), h)
-
-  keras.Steps(x, kernel, bias, mask, dropout):
-    doc: What a cell gets at each time. The last feature is 0 at the times that it is to skip.
-    ops:
-      inputs: (x * Dropout(CastLike(OnesLike(x[:, :1]), kernel), dropout)) @ kernel + bias
-      live: OnesLike(inputs[..., :1]) if mask == null else CastLike(mask[..., null], inputs)
-    returns: Concat(-1, [inputs, live])
 
   keras.Weights(scores, mask, causal, blind='mean'):
     doc: |

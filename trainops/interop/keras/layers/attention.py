@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from trainops.interop.keras.model import flattened
 from trainops.interop.keras.settings import Unsupported, spelled
 from trainops.interop.keras.translation import Call, Value, translates
 
@@ -34,11 +35,27 @@ def _allowed(call: Call, query: Value, value: Value, key: Value) -> str | None:
 
 @translates("MultiHeadAttention", "GroupedQueryAttention")
 def multi_head(call: Call) -> list[Value]:
-    config, version = call.config, call.version
     query, value = _argument(call, 0, "query"), _argument(call, 1, "value")
     key = _argument(call, 2, "key") or value
-    if query.rank != 3 or config.get("attention_axes", [1]) not in ([1], 1):
-        raise Unsupported("attention over other axes than time")
+    axes, places = call.config.get("attention_axes", []), list(range(1, query.rank - 1))
+    if not places or [axis % query.rank for axis in flattened(axes)] not in ([], places):
+        raise Unsupported("attention over only some of the axes")
+    if query.rank == 3:
+        return _over_time(call, query, value, key)
+    if _allowed(call, query, value, key) or any(
+        map(call.kwargs.get, ("use_causal_mask", "return_attention_scores"))
+    ):
+        raise Unsupported("masks or scores of attention over several axes")
+    flat = {
+        x: Value(call.add("places", f"Reshape({x}, [Shape({x})[0], -1, Shape({x})[-1]])"), 3)
+        for x in dict.fromkeys([query.text, value.text, key.text])
+    }
+    (y,) = _over_time(call, flat[query.text], flat[value.text], flat[key.text])
+    return [Value(f"Reshape({y.text}, Concat(0, [Shape({query.text})[:-1], [-1]]))", query.rank)]
+
+
+def _over_time(call: Call, query: Value, value: Value, key: Value) -> list[Value]:
+    config, version = call.config, call.version
     if len(units := call.shape_of("output/kernel")[2:]) != 1:
         raise Unsupported("an output_shape of several axes")
     for setting in (

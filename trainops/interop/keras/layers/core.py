@@ -123,18 +123,6 @@ def rescaling(call: Call) -> Value:
     return call.like(f"{call.x.text} * {scale}" + ("" if offset in ("0", "0.0") else f" + {offset}"))
 
 
-@translates("CategoryEncoding")
-def category_encoding(call: Call) -> Value:
-    x, mode = call.x, call.config.choice("output_mode", "multi_hot", "one_hot", "count")
-    hot = f"OneHot({x.text}, {spelled(call.config['num_tokens'])})"
-    if mode != "one_hot":
-        return Value(f"{'Sum' if mode == 'count' else 'Max'}({hot}, -2)", x.rank)
-    shape = call.translation.draft.feeds[x.text].shape if x.text in call.translation.draft.feeds else None
-    if x.rank > 1 and shape is None:
-        call.config.choice("output_mode", "multi_hot")
-    return Value(f"{hot}[..., 0, :]", x.rank) if shape and shape[-1] == 1 else Value(hot, x.rank + 1)
-
-
 @translates("Flatten")
 def flatten(call: Call) -> Value:
     x = text = call.x.text

@@ -43,6 +43,9 @@ def batch_normalization(call: Call) -> Value:
 
 @translates("LayerNormalization")
 def layer_normalization(call: Call) -> Value:
+    if call.config.get("rms_scaling"):
+        _is_affine(call)  # Keras passes over both settings.
+        return call.like(call.apply("keras.Uncentred", call.x.text, axis=call.axes()))
     if (axes := call.axes()) == [call.x.rank - 1] and _is_affine(call):
         return call.like(call.apply("nn.LayerNorm", call.x.text))
     return call.like(call.apply("keras.LayerNorm", call.x.text, axis=axes))
@@ -50,9 +53,8 @@ def layer_normalization(call: Call) -> Value:
 
 @translates("GroupNormalization")
 def group_normalization(call: Call) -> Value:
-    for setting in ("center", "scale"):
-        call.config.choice(setting, True)
-    return _on_last_axis(call, lambda x: call.apply("nn.GroupNorm", x))
+    library = "nn" if _is_affine(call) else "keras"
+    return _on_last_axis(call, lambda x: call.apply(f"{library}.GroupNorm", x))
 
 
 @translates("RMSNormalization")

@@ -1,14 +1,15 @@
 """Recurrent layers, in one direction or both."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 from trainops.interop.keras.activations import activation_name
-from trainops.interop.keras.model import Node, flattened
+from trainops.interop.keras.model import Layer, Node, flattened
 from trainops.interop.keras.settings import Unsupported, spelled
 from trainops.interop.keras.translation import Call, Value, translates
 
-_KINDS = ("LSTM", "GRU", "SimpleRNN")
+_KINDS = ("LSTM", "GRU", "SimpleRNN", "ConvLSTM")
 # Those that `keras.Activation` knows.
 _ACTIVATIONS = (
     "tanh sigmoid relu hard_sigmoid steep_sigmoid elu selu softsign softplus silu gelu softmax linear"
@@ -41,19 +42,23 @@ def _differences(call: Call, x: Value) -> dict[str, Any]:
 
 def _run(call: Call, x: Value, states: list[Value], *, in_time_order: bool) -> list[Value]:
     """The output, and then the final states if they are asked for."""
-    kind, config = call.layer.kind, call.config
+    kind, config = re.sub(r"\dD", "", call.layer.kind), call.config
     if kind not in _KINDS:
         raise Unsupported(f"it holds a {kind}")
+    if kind == "ConvLSTM":
+        config.choice("data_format", "channels_last")
+        if x.mask:
+            raise Unsupported("a mask")
     passed_on = None if call.version.since(3, 16) else x.mask
     if states and call.version.since(3) and not call.kwargs.get("mask"):
         x = replace(x, mask=None)  # Keras 3 hands an input's mask only to a call with no other tensors.
     backwards, differences = config.get("go_backwards", False), _differences(call, x)
     start = f"[{states[0].text}, {states[1].text}]" if states[1:] else states[0].text if states else None
-    library = "keras" if differences or kind == "SimpleRNN" else "nn"
+    library = "keras" if differences or kind not in ("LSTM", "GRU") else "nn"
     run = call.apply(f"{library}.{kind}", x.text, reverse=backwards, initial_state=start, **differences)
-    finals = ["last", "cell"][: 1 + (kind == "LSTM")] if config.get("return_state") else []
+    finals = ["last", "cell"][: 1 + kind.endswith("LSTM")] if config.get("return_state") else []
     run = call.add("states", run) if finals else run
-    ends = [Value(f"{run}.{final}", 2) for final in finals]
+    ends = [Value(f"{run}.{final}", x.rank - 1) for final in finals]
     if config.get("zero_output_for_mask") and x.mask:
         times = f"SelectV2({x.mask}[..., null], {run}, 0)"
     elif x.mask and states:
@@ -63,9 +68,35 @@ def _run(call: Call, x: Value, states: list[Value], *, in_time_order: bool) -> l
     else:
         times = run
     if not config.get("return_sequences"):
-        return [Value(f"{run}.last" if times == run else f"{times}[:, {0 if backwards else -1}]", 2), *ends]
+        last = f"{run}.last" if times == run else f"{times}[:, {0 if backwards else -1}]"
+        return [Value(last, x.rank - 1), *ends]
     times = f"ReverseV2({times}, [1])" if backwards and not in_time_order else times
-    return [Value(times, 3, passed_on), *ends]
+    return [Value(times, x.rank, passed_on), *ends]
+
+
+def _run_part(call: Call, layer: Layer, x: Value, states: list[Value], *, in_time_order: bool) -> list[Value]:
+    """Runs one of the layers inside that of `call`, as an entry of its own."""
+    if misfit := call.translation.weights.misfits.get(layer):
+        raise Unsupported(misfit)
+    name = call.translation.names.fresh(f"{call.name}_{layer.key.rpartition('/')[2]}")
+    part = Call(call.translation, layer, Node([x], {}), call.scope, name)
+    output, *ends = _run(part, x, states, in_time_order=in_time_order)
+    part.config.refuse_unread()
+    return [replace(output, text=part.put(name, output.text)), *ends]
+
+
+@translates("StackedRNN")
+def stacked(call: Call) -> list[Value]:
+    """No cell sees the ones above it, so each can go through all the times before the next begins."""
+    (x, states), finals = _inputs(call), []
+    if states and x.mask:
+        raise Unsupported("a mask with initial states")
+    *lower, top = call.layer.parts.values()
+    for layer in (*lower, top):
+        own, states = states[: (count := 1 + (layer.kind == "LSTM"))], states[count:]
+        output, *ends = _run_part(call, layer, x, own, in_time_order=layer is not top)
+        x, finals = replace(output, mask=x.mask), finals + ends
+    return [output, *finals]
 
 
 @translates(*_KINDS)
@@ -78,17 +109,12 @@ def bidirectional(call: Call) -> list[Value]:
     x, states = _inputs(call)
     half, outputs, finals = len(states) // 2, [], []
     for (folder, layer), own in zip(call.layer.parts.items(), (states[:half], states[half:]), strict=True):
-        name = call.translation.names.fresh(f"{call.name}_{folder.removesuffix('_layer')}")
-        if misfit := call.translation.weights.misfits.get(layer):
-            raise Unsupported(misfit)
         if not call.version.is_classic:
             layer.config["zero_output_for_mask"] = layer.config.get("return_sequences")
-        part = Call(call.translation, layer, Node([x], {}), call.scope, name)
-        output, *ends = _run(part, x, own, in_time_order=folder == "backward_layer")
-        part.config.refuse_unread()
-        if output.rank == 3 and bool(layer.config.get("go_backwards")) != (folder == "backward_layer"):
+        output, *ends = _run_part(call, layer, x, own, in_time_order=folder == "backward_layer")
+        if output.rank == x.rank and bool(layer.config.get("go_backwards")) != (folder == "backward_layer"):
             raise Unsupported("its forward layer goes backwards")
-        outputs.append(Value(part.put(name, output.text), output.rank, output.mask))
+        outputs.append(output)
         finals += ends
     if (mode := call.config.get("merge_mode")) is not None:
         outputs = [Value(_MERGES[mode].format(*(each.text for each in outputs)), output.rank, output.mask)]
