@@ -75,8 +75,8 @@ def diff(context: click.Context, a: str, b: str, rtol: float, atol: float) -> No
 def _parse_renames(context: click.Context, option: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
     renames: dict[str, str] = {}
     for pair in pairs:
-        old, _, new = pair.partition("=")
-        if not (old and new):
+        old, equals, new = pair.partition("=")
+        if not (old and equals):
             raise click.BadParameter(f"{pair!r} is not of the form OLD=NEW")
         if renames.setdefault(old, new) != new:
             raise click.BadParameter(f"{old!r} is given two new names")
@@ -91,7 +91,7 @@ def _parse_renames(context: click.Context, option: click.Parameter, pairs: Seque
     multiple=True,
     metavar="OLD=NEW",
     callback=_parse_renames,
-    help="Rename a key, the keys under it, and their optimizer slots. Repeatable.",
+    help="Rename a key, the keys under it, and their optimizer slots. OLD= drops the prefix. Repeatable.",
 )
 @click.option(
     "--only", multiple=True, metavar="GLOB", help="Keep only the SOURCE keys that match. Repeatable."

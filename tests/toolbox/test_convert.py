@@ -67,6 +67,7 @@ def test_attributes_and_links_follow_a_rename(source):
     [
         ({"rename": {"dense/w": "b"}}, "'b' and 'dense/w' would both be 'b'"),
         ({"rename": {"dense/w": "_trainops/spec"}}, "would both be '_trainops/spec'"),
+        ({"rename": {"b": ""}}, "cannot rename 'b' to nothing"),
         ({"rename": {"b": "a//b"}}, "cannot be a checkpoint key"),
         ({"only": ["dence/*"]}, "no key matches 'dence/"),
         ({"dtype": "int8"}, "cannot convert floats to int8"),

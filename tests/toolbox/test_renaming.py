@@ -32,8 +32,12 @@ KEYS = [
             {"train/_count": "fit/_count", "train/w/m": "fit/w/m", "train/m/m": "moment"}
             | {"train/dense/kernel/m": "fit/dense/kernel/m", SUM.format("train/w"): SUM.format("fit/w")},
         ),
+        (
+            {"dense": ""},
+            {"dense/kernel": "kernel", "dense/bias": "bias", "train/dense/kernel/m": "train/kernel/m"},
+        ),
     ],
-    ids=["slots follow", "the most specific wins", "a swap", "an optimizer"],
+    ids=["slots follow", "the most specific wins", "a swap", "an optimizer", "a prefix goes"],
 )
 def test_what_moves(renames, expected):
     assert {old: new for old, new in renamed_keys(KEYS, renames).items() if new != old} == expected

@@ -1,6 +1,7 @@
 """Choosing the importer for a model."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import h5py
 
@@ -37,6 +38,21 @@ def import_model(
         from trainops.interop.keras.importing import import_keras
 
         return import_keras(request)
+    if _holds_only_weights(path):
+        raise InputError(
+            f"{path} holds weights but no model. Export the model to ONNX and import that, "
+            "or write a spec for these weights and give them to --restore"
+        )
     from trainops.interop.tensorflow.importing import import_graph
 
     return import_graph(request)
+
+
+def _holds_only_weights(path: Path) -> bool:
+    """A TensorFlow prefix may have any ending, but is no file."""
+    if path.is_dir():
+        return not any(path.glob("saved_model.pb*")) and any(
+            any(path.glob(pattern)) for pattern in ("*.safetensors", "pytorch_model*.bin")
+        )
+    is_named_so = path.suffix.lower() in (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".npz", ".json")
+    return is_named_so and path.is_file() and not Path(f"{path}.meta").exists()

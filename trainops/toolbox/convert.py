@@ -117,7 +117,7 @@ def _new_keys(
     checkpoint: Checkpoint, rename: Mapping[str, str], only: Collection[str]
 ) -> dict[str, str | None]:
     """The new name of everything in the checkpoint; None for what is left out."""
-    for new in rename.values():
+    for new in filter(None, rename.values()):
         check_key(new)
     new_keys = renamed_keys([*checkpoint.entries, *checkpoint.others], rename)
     new_keys.update((RUN_STATE + name, RUN_STATE + name) for name in checkpoint.notes)

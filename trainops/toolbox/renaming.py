@@ -21,7 +21,11 @@ def renamed_keys(keys: Collection[str], renames: Mapping[str, str]) -> dict[str,
 
     def rename(key: str) -> str:
         used.add(old := rule_for(key))
-        return renames[old] + key.removeprefix(old) if old else key
+        if not old or renames[old]:
+            return renames.get(old, "") + key.removeprefix(old)
+        if key == old:
+            raise InputError(f"cannot rename '{old}' to nothing: it is a key, and not only a prefix")
+        return key.removeprefix(f"{old}/")
 
     def follow(key: str) -> str:
         folder = _ACCUMULATORS if key.startswith(_ACCUMULATORS) else ""

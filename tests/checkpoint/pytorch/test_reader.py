@@ -11,6 +11,7 @@ import pytest
 
 import trainops
 from tests.checkpoint.support import bits, damage, listed, loaded, saved
+from trainops import import_model
 from trainops.checkpoint import DamagedCheckpoint, open_checkpoint
 from trainops.errors import InputError
 
@@ -145,3 +146,9 @@ def test_a_damaged_pickle_gives_an_error_and_never_a_crash(tmp_path):
 @pytest.mark.parametrize("name", ["model.pt", "model.ckpt", "model.keras", "model.onnx"])
 def test_hdf5_opens_under_any_name(tmp_path, name):
     assert listed(saved(tmp_path / "model.h5", {"w": 2.0}).rename(tmp_path / name)) == {"w": 2.0}
+
+
+@pytest.mark.parametrize("name", ["training.ckpt", "tensors.safetensors", "sharded"])
+def test_an_import_of_mere_weights_says_what_to_do(tmp_path, name):
+    with pytest.raises(InputError, match="holds weights but no model"):
+        import_model(RECORDED / name, spec=tmp_path / "model.yaml", save=tmp_path / "model.h5")

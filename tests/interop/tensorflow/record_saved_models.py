@@ -114,10 +114,58 @@ def networks(folder):
     expect(folder, "frozen_v2", feeds, {"Identity": model(list(feeds.values()))})
 
 
+class Loops(tf.Module):
+    @tf.function(input_signature=[tf.TensorSpec([None, 3])])
+    def counted(self, x):
+        total = x[0]
+        for i in tf.range(tf.shape(x)[0]):
+            total = tf.tanh(total) + x[i] * tf.cast(i, tf.float32)
+        return {"total": total, "mapped": tf.map_fn(lambda row: row / tf.reduce_max(row), x)}
+
+    @tf.function(input_signature=[tf.TensorSpec([])])
+    def open_ended(self, x):
+        return {"grown": tf.while_loop(lambda x: x < 9, lambda x: [x * 2], [x])[0]}
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 3])])
+    def cut_short(self, x):
+        def write(i, rows):
+            return i + 1, rows.write(i, x[i])
+
+        start = 0, tf.TensorArray(tf.float32, 4, element_shape=[3])
+        return {"rows": tf.while_loop(lambda i, _: i < 4, write, start, maximum_iterations=2)[1].stack()}
+
+
+def loops(folder):
+    model = Loops()
+    others = {"open_ended": model.open_ended, "cut_short": model.cut_short}
+    tf.saved_model.save(model, folder / "loops", {"serving_default": model.counted, **others})
+    served(folder, "loops", {"x": (x := floats(4, 3))})
+    frozen = convert_variables_to_constants_v2(
+        model.counted.get_concrete_function(), lower_control_flow=False
+    )
+    tf.io.write_graph(frozen.graph.as_graph_def(), str(folder), "frozen_loops.pb", as_text=False)
+    expect(
+        folder,
+        "frozen_loops",
+        {"x": x},
+        dict(zip(["Identity", "Identity_1"], frozen(tf.constant(x)), strict=True)),
+    )
+    ids = np.array([[1, 2, 3, 0, 0], [0, 5, 0, 7, 8]], np.int32)
+    for name, library in {"recurrent_3": keras, "recurrent_2": tf_keras}.items():
+        layers = library.layers
+        x = layers.Embedding(9, 3, "glorot_normal", mask_zero=True)(
+            given := library.Input([None], dtype="int32", name="ids")
+        )
+        x = layers.Bidirectional(layers.GRU(2, return_sequences=True))(x)
+        model = library.Model(given, layers.LSTM(2)(x))
+        model.export(str(folder / name))
+        served(folder, name, {"ids": ids})
+
+
 if __name__ == "__main__":
     keras.utils.set_random_seed(0)
     with tempfile.TemporaryDirectory() as name:
-        for record in (version_1, module, networks):
+        for record in (version_1, module, networks, loops):
             record(Path(name))
         with zipfile.ZipFile(
             Path(__file__).parent / "recorded/saved_models.zip", "w", zipfile.ZIP_LZMA

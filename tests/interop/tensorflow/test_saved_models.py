@@ -39,6 +39,10 @@ def recorded(path, kind):
         ("module", ["affine"], "module-affine"),
         ("keras_2", [], "keras_2-serving_default"),
         ("keras_3", [], "keras_3-serving_default"),
+        ("loops", [], "loops-serving_default"),
+        ("recurrent_2", [], "recurrent_2-serving_default"),
+        ("recurrent_3", [], "recurrent_3-serving_default"),
+        ("frozen_loops.pb", [], "frozen_loops"),
         ("frozen_v1.pb", [], "frozen_v1"),
         ("frozen_v1.pbtxt", [], "frozen_v1"),
         ("frozen_v2.pb", [], "frozen_v2"),
@@ -74,6 +78,12 @@ def test_an_output_is_an_op_that_another_spec_can_build_on(models, files):
 def test_without_a_default_the_signatures_are_listed(models, files):
     with pytest.raises(InputError, match=r"--fetch:\n  score \(top, y\)\n  total \(sum\)"):
         trainops.import_model(models / "no_default", **files)
+
+
+@pytest.mark.parametrize("signature", ["open_ended", "cut_short"])
+def test_a_loop_that_does_not_plainly_count_is_refused(models, files, signature):
+    with pytest.raises(InputError, match=r"While \(a loop\)"):
+        trainops.import_model(models / "loops", fetch=[signature], **files)
 
 
 def test_a_graph_with_variables_is_not_taken_for_frozen(models, files):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from trainops.errors import InputError
-from trainops.interop.tensorflow.model import Graph, Node, Ref, Slot
+from trainops.interop.tensorflow.model import Graph, Loop, Node, Ref, Slot
 from trainops.interop.tensorflow.protos import unconnected_node
 
 _MAX_NODES = 500_000
@@ -24,6 +24,8 @@ def inline_functions(graph: Graph, functions: Mapping[str, Any], definitions: Ma
             inliner.conditional(node)
         elif node.op in ("Case", "StatelessCase"):
             inliner.case(node)
+        elif node.op in ("While", "StatelessWhile"):
+            inliner.loop(node)
         elif node.op in ("PartitionedCall", "StatefulPartitionedCall"):
             inliner.call(node, node.attrs["f"])
         elif node.op in functions:
@@ -49,6 +51,19 @@ class _Inliner:
         start = self._graph.add(f"{node.name}/start", "NoOp", node, [])
         start.controls = list(node.controls)
         node.become("IdentityN", self._body(node, function, node.name, node.inputs, start))
+
+    def loop(self, node: Node) -> None:
+        graph = self._graph
+        carries = [
+            Ref(graph.add(f"{node.name}/carry_{i}", "Placeholder", node, [], x).name)
+            for i, x in enumerate(node.dtypes)
+        ]
+        calls = []
+        for function, dtypes in (("cond", ["bool"]), ("body", node.dtypes)):
+            calls.append(call := graph.add(f"{node.name}/{function}", "IdentityN", node, carries, *dtypes))
+            call.controls = list(node.controls)
+            self.call(call, node.attrs[function])
+        node.loop = Loop(carries, *(call.name for call in calls))
 
     def conditional(self, node: Node) -> None:
         predicate = node.inputs[0]

@@ -15,6 +15,7 @@ from trainops.errors import InputError, log
 from trainops.interop.tensorflow import replicas, saved_model
 from trainops.interop.tensorflow.cuts import cut_at
 from trainops.interop.tensorflow.flow import Flow
+from trainops.interop.tensorflow.loops import restate_loops
 from trainops.interop.tensorflow.metagraph import read_frozen, read_graph
 from trainops.interop.tensorflow.model import VARIABLES, Graph, Ref, Signature
 from trainops.interop.tensorflow.names import final_values, find_node, find_tensors, likely_targets
@@ -104,7 +105,8 @@ def _sections(graph: Graph, targets: Sequence[str], fetch: Sequence[str], cut: S
     cuts = {text: find_tensors(graph, text, "--cut") for text in cut}
     rewrite(graph)
     replicas.hand_out_tokens(graph)
-    unwrap_optionals(graph, [*(node.name for node in runs.values()), *(ref.node for ref in fetches)])
+    unwrap_optionals(graph, ends := [*(node.name for node in runs.values()), *(ref.node for ref in fetches)])
+    restate_loops(graph, ends)
     for text, node in runs.items():
         # A target that changes nothing can only be meant for its value.
         if node.dtypes and not changes_state(graph, node):
@@ -152,7 +154,12 @@ def _labelled_outputs(flow: Flow, served: Mapping[str, Ref]) -> dict[str, Ref]:
 
 def _draft(graph: Graph, sections: Sections, contents: Contents) -> Draft:
     trainable = set(graph.collections.get("trainable_variables", ()))
-    draft = Draft(settings={"semantics": "tensorflow"}, ops=sections.ops, outputs=sections.outputs)
+    draft = Draft(
+        settings={"semantics": "tensorflow"},
+        define=sections.define,
+        ops=sections.ops,
+        outputs=sections.outputs,
+    )
     for name, node in sections.variables.items():
         comment = f"{'constant ' * (node.op == 'Const')}{contents.entries[node.name]}"
         draft.variables[name] = Variable(node.name, node.name in trainable, comment)

@@ -33,6 +33,22 @@ class Slot(NamedTuple):
     type_attr: str = ""
 
 
+class Loop(NamedTuple):
+    """The nodes that call a `While`'s two functions, once, on placeholders for its `carries`."""
+
+    carries: list[Ref]
+    condition: str
+    body: str
+
+
+class Body(NamedTuple):
+    """The function of a `Scan`. Its `arguments` are placeholders: the carries, the pass and the rest."""
+
+    graph: "Graph"
+    arguments: list[Ref]
+    results: list[Ref]
+
+
 @dataclass(eq=False)
 class Node:
     """It runs after its `controls`, and only if they ran; and after those of `follows` that run.
@@ -52,6 +68,8 @@ class Node:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     settings: Sequence[str] = ()
     stateful: bool = False
+    loop: Loop | None = None
+    body: Body | None = None
 
     @property
     def dtypes(self) -> list[str]:

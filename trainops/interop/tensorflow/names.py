@@ -42,9 +42,15 @@ def find_tensors(graph: Graph, text: str, flag: str) -> list[Ref]:
     return outputs if text == name else [outputs[port]]
 
 
+def _loop_calls(graph: Graph) -> set[str]:
+    return {
+        name for node in graph.nodes.values() if node.loop for name in (node.loop.condition, node.loop.body)
+    }
+
+
 def final_values(graph: Graph) -> list[str]:
     """The nodes that compute a value which no other uses, as the outputs of a frozen graph do."""
-    used = {ref.node for node in graph.nodes.values() for ref in node.inputs}
+    used = {ref.node for node in graph.nodes.values() for ref in node.inputs} | _loop_calls(graph)
     own = [node for node in graph.nodes.values() if len(node.position) == 1 and node.name not in used]
     ends = [node for node in own if node.inputs and node.dtypes and node.dtypes[0] in dtypes.NAMES]
     return [node.name for node in ends if not _PLUMBING.search(node.name)]
@@ -54,6 +60,7 @@ def likely_targets(graph: Graph) -> str:
     """The graph's train ops, and the last nodes of its chains, as lines of an error message."""
     own = [node for name, node in graph.nodes.items() if not _UPKEEP.search(name)]
     used = {name for node in own if "Summary" not in node.op for name in node.predecessors()}
+    used |= _loop_calls(graph)
     ends = [x for x in own if x.name not in used and any(x.predecessors()) and not _PLUMBING.search(x.name)]
     updating = [x for x in ends if (is_effect(x) or x.op in ("NoOp", "Identity")) and changes_state(graph, x)]
     values = [x for x in ends if x not in updating and x.dtypes and x.dtypes[0] in dtypes.NAMES]

@@ -12,7 +12,7 @@ from trainops.interop.tensorflow.flow import Flow
 from trainops.interop.tensorflow.model import ACCUMULATORS, VARIABLES, Graph, Node, Ref
 from trainops.spec.catalogue import OPS
 
-_NOT_TENSORFLOWS = ("Gradient", "Minimize", "ApplyGradients", "Dropout", "LayerNorm", "Gelu", "Conv")
+_NOT_TENSORFLOWS = ("Gradient", "Minimize", "ApplyGradients", "Dropout", "LayerNorm", "Gelu", "Conv", "Scan")
 _UNLISTED = frozenset({*VARIABLES, "Placeholder", "Const", "IdentityN", "ReadVariableOp"})
 _KINDS = {
     r"(Ref)?(Enter|Exit|NextIteration)|LoopCond|(Stateless)?While|(TensorArray|TensorList|Stack).*": "a loop",
@@ -71,6 +71,8 @@ def _used(flow: Flow, roots: Iterable[Ref], stop_at: Iterable[Node] = ()) -> set
 
 
 def _obstacle(flow: Flow, node: Node) -> str | None:
+    if node.body:
+        return None
     known = node.op in _UNLISTED or (node.op in OPS and node.op not in _NOT_TENSORFLOWS)
     handled = [*node.dtypes, *(dtype for slot in node.arguments for dtype in slot.dtypes)]
     if not known:

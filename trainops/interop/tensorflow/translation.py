@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from trainops.interop.tensorflow import calls
 from trainops.interop.tensorflow.flow import ALWAYS, Flow, Guard
-from trainops.interop.tensorflow.model import ACCUMULATORS, VARIABLES, Node, Ref
-from trainops.interop.tensorflow.selection import written
+from trainops.interop.tensorflow.model import ACCUMULATORS, VARIABLES, Body, Node, Ref
+from trainops.interop.tensorflow.ordering import in_order
+from trainops.interop.tensorflow.selection import select, written
 from trainops.interop.writer import terms
-from trainops.interop.writer.draft import Entry
+from trainops.interop.writer.draft import Entry, Function
 from trainops.interop.writer.names import Identifiers
 from trainops.interop.writer.terms import Term
 from trainops.spec import operators
@@ -25,6 +26,7 @@ _REPEATABLE = frozenset({"Const", "ReadVariableOp", "Shape"})
 class Sections:
     """By identifier. `variables` includes the constants that are too large to write out."""
 
+    define: dict[str, str | Function] = field(default_factory=dict)
     variables: dict[str, Node] = field(default_factory=dict)
     feeds: dict[str, Node] = field(default_factory=dict)
     ops: dict[str, Entry] = field(default_factory=dict)
@@ -96,6 +98,8 @@ class _Translator:
             inputs = [self._value(ref) for ref in node.inputs]
         if node.op == "ReadVariableOp":
             term = inputs[0].term
+        elif node.body:
+            term = self._scan(node.body, [each.term for each in inputs])
         elif node.op == "Assert":  # TensorFlow runs it only when it would fail.
             guard -= {(self._flow.source(node.inputs[0]), False)}
         guards = [each.guard for each in inputs]
@@ -108,6 +112,18 @@ class _Translator:
             return value
         named = self._add(node.name, value, guard)
         return named._replace(reads=frozenset({node.name})) if node.op in ACCUMULATORS else named
+
+    def _scan(self, body: Body, inputs: Sequence[Term]) -> Term:
+        flow = Flow(body.graph, [ref.node for ref in body.results])
+        results = {f"next_{i}": ref for i, ref in enumerate(body.results)}
+        inner = _Translator(flow, in_order(flow, select(flow, body.results)), results)
+        name = self._names.fresh("Pass")
+        signature = f"{name}({', '.join(inner._identifier(ref.node) for ref in body.arguments)})"
+        returns = f"[{', '.join(map(str, inner.sections.outputs.values()))}]"
+        self.sections.define[signature] = Function(returns, ops=inner.sections.ops)
+        texts, carried = [term.typed().text for term in inputs], len(body.results)
+        starts, passes = f"[{', '.join(texts[:carried])}]", f"Range(0, {texts[carried]})"
+        return terms.call("Scan", [name, starts, passes, *texts[carried + 1 :]])
 
     def _branch(self, merge: Node, position: int) -> _Value:
         """An input of a Merge, which must have no value when its branch is not taken."""

@@ -1,6 +1,7 @@
 """The operations that move a tensor's values without changing them."""
 
 import itertools
+from typing import Any
 
 from trainops.interop.keras.layers.arguments import Arguments, Operation
 from trainops.interop.keras.settings import Unsupported, spelled

@@ -8,8 +8,8 @@ from trainops.interop.keras.settings import Unsupported, spelled
 from trainops.interop.keras.translation import Call, Value
 
 _SAME_NAMES = (
-    "Abs Sqrt Rsqrt Square Reciprocal Exp Expm1 Log Log1p Sin Cos Tan Sinh Cosh Asin Acos Atan Erf Sign Floor "
-    "Ceil Round IsNan LogicalNot OnesLike ZerosLike StopGradient Identity"
+    "Abs Sqrt Rsqrt Square Reciprocal Exp Expm1 Log Log1p Sin Cos Tan Sinh Cosh Asin Acos Atan Erf Sign "
+    "Floor Ceil Round IsNan LogicalNot OnesLike ZerosLike StopGradient Identity"
 )
 _UNARY = {name.lower(): name for name in _SAME_NAMES.split()}
 _UNARY |= {"absolute": "Abs", "negative": "Neg", "arcsin": "Asin", "arccos": "Acos", "arctan": "Atan"}

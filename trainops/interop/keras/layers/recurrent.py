@@ -88,7 +88,7 @@ def _run_part(call: Call, layer: Layer, x: Value, states: list[Value], *, in_tim
 @translates("StackedRNN")
 def stacked(call: Call) -> list[Value]:
     """No cell sees the ones above it, so each can go through all the times before the next begins."""
-    (x, states), finals = _inputs(call), []
+    (x, states), finals = _inputs(call), list[Value]()
     if states and x.mask:
         raise Unsupported("a mask with initial states")
     *lower, top = call.layer.parts.values()
