@@ -92,6 +92,34 @@ def test_a_filter_in_a_pipe():
     )
 
 
+def test_a_header_alone_gives_no_rows_in_every_format():
+    Path("new.csv").write_text(NEW.partition("\n")[0])
+    assert trainops(f"{INFER} --fetch numbers --out - --format csv").stdout == "id,score,guess,numbers_0\n"
+    assert trainops(f"{INFER} --out - --format jsonl").stdout == ""
+    parquet.write_table(pa.Table.from_pylist(ROWS)[:0], "new.parquet")
+    for ending in ("jsonl", "parquet", "npy", "h5"):
+        trainops(f"{INFER.replace('.csv', '.parquet')} --out out.{ending}")
+    expected = {"id": [], "score": [], "guess": []}
+    assert json.loads(Path("out.jsonl").read_text()) == {"step": 2, **expected}
+    assert parquet.read_table("out.parquet").to_pydict() == expected
+    assert {name: np.load("out.npy")[name].tolist() for name in expected} == expected
+    with h5py.File("out.h5") as file:
+        assert [file[name].shape for name in expected] == [(0,)] * 3
+
+
+@pytest.mark.parametrize(
+    ("text", "more", "message"),
+    [
+        ("note,id,deck,age", "--fetch Mean(score)", "no rows"),
+        ("note,id,age", "", "'deck'"),
+        ("", "", "no rows"),
+    ],
+)
+def test_a_table_without_rows_is_still_checked(text, more, message):
+    Path("new.csv").write_text(text)
+    assert message in trainops(f"{INFER} {more}", 2).stderr
+
+
 @pytest.mark.parametrize(
     ("more", "message"), [("--copy idd", "'id'"), ("--copy score", "score"), ("--fetch truth", "kind")]
 )

@@ -126,6 +126,14 @@ class Encoding:
 Schema: TypeAlias = dict[str, Encoding]
 
 
+class NoRows(InputError):
+    """A table has only its header, in which the feeds of `schema` have found their columns."""
+
+    def __init__(self, message: str, schema: Schema) -> None:
+        super().__init__(message)
+        self.schema = schema
+
+
 def dump_schema(schema: Schema) -> str:
     plain = {name: encoding.as_dict() for name, encoding in schema.items()}
     return orjson.dumps(plain, option=orjson.OPT_SORT_KEYS).decode()

@@ -3,18 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from trainops.base.arguments import PathLike, Paths, as_path
 from trainops.base.dtypes import Array
 from trainops.base.files import probe_writable
 from trainops.checkpoint import open_restored
 from trainops.data.loaded import Data
+from trainops.data.schema import NoRows
 from trainops.data.tables import Tables
 from trainops.errors import InputError, log
 from trainops.records import write_inference
 from trainops.records.formats import STDOUT, format_of, is_stream
 from trainops.session.inference import Inference, needed_by, scoring_store
 from trainops.session.overwrites import refuse_overwrites, require_only_records
-from trainops.session.store import listing
+from trainops.session.store import Store, listing
 from trainops.session.stored import load_model
 from trainops.spec.model import Spec
 
@@ -75,15 +78,26 @@ def evaluate(
     with open_restored(restore) as checkpoint:
         store = scoring_store(spec, checkpoint, ema=ema)
         tables = Tables.stored(checkpoint.notes, checkpoint.path) if checkpoint and not refit else Tables()
-        loaded = Data(spec, needed_by(spec, spec.outputs), tables=tables, copy=copy)
-        inference = Inference(spec, spec.outputs, store, loaded)
-        inference.bind(engine, threads)
-    if not checkpoint and any(state.trainable for state in inference.states):
+        try:
+            loaded = Data(spec, needed_by(spec, spec.outputs), tables=tables, copy=copy)
+        except NoRows as empty:
+            from trainops.session.prediction.no_rows import results_of_no_rows
+
+            values = results_of_no_rows(spec, store, tables, empty)
+            result = Evaluation(store.step, values, set(values), {x: np.empty(0, object) for x in copy})
+        else:
+            inference = Inference(spec, spec.outputs, store, loaded)
+            inference.bind(engine, threads)
+            result = _evaluated(spec, store, inference, loaded)
+    if out is not None:
+        result.write(out, format)
+    return result
+
+
+def _evaluated(spec: Spec, store: Store, inference: Inference, data: Data) -> Evaluation:
+    if not store.checkpoint and any(state.trainable for state in inference.states):
         log.info("with no checkpoint to restore, the variables have their initial values")
     values = inference.run()
     if absent := [name for name in spec.outputs if name not in values]:
         log.warning("these have no value under infer, and are left out: %s", listing(absent))
-    result = Evaluation(store.step, values, inference.row_wise & values.keys(), loaded.copied)
-    if out is not None:
-        result.write(out, format)
-    return result
+    return Evaluation(store.step, values, inference.row_wise & values.keys(), data.copied)

@@ -1,6 +1,7 @@
 """The `feeds` section."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from trainops.spec.source import CHOICE_SETTINGS, FORMATS, Source, matching_file
 
 FILLS = ("nan", "mean", "median", "drop")
 SCALES = ("standard", "minmax")
+_NAMED_SPLITS = {"words": "words", "space": " ", "tab": "\t", "\\t": "\t"}
 
 
 def _one_of(choices: tuple[str, ...], item: Item, what: str, others: str = "") -> str:
@@ -49,9 +51,14 @@ def _read_vocabulary(item: Item, what: str) -> tuple[str, ...] | str:
 
 
 def _read_split(item: Item, what: str) -> str:
-    if not (separator := reading.text(item, what)):
-        raise reading.unexpected(item, what, "a separator or words")
-    return {"space": " ", "tab": "\t"}.get(separator, separator)
+    separator = reading.text(item, what)
+    if separator in _NAMED_SPLITS:
+        return _NAMED_SPLITS[separator]
+    # A word, such as `comma`, would match nothing and leave every cell whole.
+    if not separator or re.fullmatch(r"[^\W\d_]{3,}\.?", separator):
+        hint = did_you_mean(separator, _NAMED_SPLITS)
+        raise reading.unexpected(item, what, 'a separator such as ",", or words, space or tab', hint)
+    return separator
 
 
 def _read_encoding(item: Item, what: str) -> str:
@@ -130,6 +137,13 @@ def change_feed(feed: Feed, item: Item) -> Feed:
         chosen["restated"] = (*feed.selection.get("restated", ()), *chosen)
     displaced = {key for rivals in _RIVALS if chosen.keys() & rivals for key in rivals}
     feed = replace(feed, selection={k: v for k, v in feed.selection.items() if k not in displaced} | chosen)
+    # Beside `unknown`, a mistyped `learn` would pass for a list of one word, which no cell has.
+    if (
+        isinstance(word := given.get("vocabulary"), Text)
+        and word.text != "learn"
+        and "unknown" in feed.selection
+    ):
+        raise reading.unexpected(word, f"'vocabulary' of {what}", "learn, or a list in brackets")
     if "shape" in given:
         sizes = reading.sequence(given["shape"], f"the shape of {what}")
         known = [-1 if reading.is_null(n) else reading.whole(n, f"a length of {what}", -1) for n in sizes]

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from xxhash import xxh3_64_intdigest
 
-from tests.data.table.support import by_arrow
+import trainops
+from tests.data.table.support import by_arrow, spec_of
 from trainops.errors import InputError
 
 BUCKETS = 1_000_003
@@ -80,3 +81,16 @@ def test_whole_columns_hash_as_single_texts_of_any_length_do(read, monkeypatch, 
     for prefix, settings in (("", {"column": "Long Name"}), ("long_name\0", {"columns": ("Long Name",)})):
         expected = [xxh3_64_intdigest((prefix + text).encode()) % buckets for text in texts]
         assert read(content, buckets=buckets, **settings).reshape(-1).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"vocabulary": "Learn", "unknown": True}, "learn, or a list"),
+        ({"vocabulary": "learn", "split": "word"}, "did you mean 'words'"),
+        ({"vocabulary": "learn", "split": "comma"}, "a separator such as"),
+    ],
+)
+def test_a_mistyped_keyword_is_not_taken_for_a_text(settings, message):
+    with pytest.raises(InputError, match=message):
+        trainops.load_spec(spec_of({"x": settings}))

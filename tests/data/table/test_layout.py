@@ -199,3 +199,17 @@ def test_one_feeds_layout_serves_the_others_so_their_rows_stay_in_step(tmp_path)
     path.write_text("10,20\n1,2\n3,4\n")
     data = read_feeds({"x": Source(path, column="0", header=True), "y": Source(path, column="1")})
     assert (data["x"].tolist(), data["y"].tolist()) == ([1, 3], [2, 4])
+
+
+def test_names_above_true_and_false_are_a_header(read):
+    assert read("a,b\nTrue,FALSE\nfalse,true\n").tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_separator_may_have_letters_between_its_marks(read, either_parser):
+    assert read(CLEAN.replace(",", "<SEP>"), separator="<SEP>").tolist() == NUMBERS
+
+
+@pytest.mark.parametrize("written", ["latin-1", "utf-8"])
+def test_utf8_under_another_encoding_earns_a_warning(read, caplog, written):
+    read("a,b\n1,José\n".encode(written), column="a", encoding="latin-1")
+    assert ("looks like UTF-8" in caplog.text) == (written == "utf-8")

@@ -3,6 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from numbers import Number
+
+import numpy as np
 
 from trainops.data.numerals import NUMBER
 
@@ -19,6 +22,14 @@ _GROUPED = {
 _MISSING = re.compile(r"|[-?.]+|n/?a|null|none|missing|#(n/a|.*[!?])", re.IGNORECASE)
 _USUAL_MARKS = ("NA", "N/A", "NaN", "null", "None", "?", "#N/A")
 _WORD = re.compile(r"\w+")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,40}")
+FLAGS = {"true": "1", "false": "0"}
+
+
+class Typed(str):
+    """The text of a cell that came as a number or a boolean, so that its spelling is not known."""
+
+    __slots__ = ()
 
 
 class Marks:
@@ -48,8 +59,24 @@ def text_of(value: object) -> str:
     if value is None or str(value == value) != "True":  # pandas' NA is neither equal to itself nor unequal.
         return ""
     if isinstance(value, float) and value.is_integer():
-        return str(int(value))
+        return Typed(int(value))
+    if isinstance(value, Number | np.bool_):
+        return Typed(value)
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def as_typed(text: str) -> str:
+    """What is left of a text that a program has read as a number or a boolean: 007 and 7.0 become 7."""
+    if _INTEGER.fullmatch(text):
+        return str(int(text))
+    if _PLAIN["."].fullmatch(text):
+        return text_of(float(text))
+    return text.capitalize() if text.lower() in FLAGS else text
+
+
+def loosely(text: str) -> str:
+    """The same for texts that differ only in case, character width or a final point."""
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
 
 
 def words(text: str) -> list[str]:

@@ -39,6 +39,8 @@ class TableFile:
     def __init__(self, path: Path, pipes: Pipes) -> None:
         self.path = Path("stdin") if path == STDIN else path
         self.position = 0
+        # Whether its first text beyond ASCII, read in another encoding, would have made sense in UTF-8.
+        self.looks_like_utf8: bool | None = None
         self._first_stamp: tuple[int, ...] | None
         with self._reporting():
             status = None if path == STDIN or path in pipes else path.stat()
@@ -104,6 +106,8 @@ class TableFile:
         with self.open() as file, unpacked(file, self.start(), self.path) as stream:
             while chunk := stream.read(size):
                 self.position = file.tell()
+                if decoder and self.looks_like_utf8 is None and not chunk.isascii():
+                    self.looks_like_utf8 = _is_utf8(chunk)
                 yield decoder.decode(chunk).encode() if decoder else chunk
         if decoder:
             yield decoder.decode(b"", final=True).encode()
@@ -134,6 +138,13 @@ class TableFile:
             yield
         except OSError as error:
             raise InputError(f"{self.path}: {error.strerror or error}") from None
+
+
+def _is_utf8(start: bytes) -> bool:
+    try:
+        return b"\0" not in start and not codecs.getincrementaldecoder("utf-8")().decode(start).isascii()
+    except UnicodeDecodeError:
+        return False
 
 
 def _drain(path: Path) -> memoryview:

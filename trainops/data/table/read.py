@@ -28,7 +28,7 @@ from trainops.data.table.sniff.layout import Layout
 from trainops.errors import InputError, log
 from trainops.spec.source import LAYOUT_SETTINGS, PAIR_FORMATS, Source
 
-COLLECTORS: dict[Kind, type[Collector]] = {
+_COLLECTORS: dict[Kind, type[Collector]] = {
     "numbers": NumberCollector,
     "vocabulary": VocabularyCollector,
     "buckets": BucketCollector,
@@ -168,7 +168,7 @@ def _collector(
     as_found = replace(encoding, columns=columns, header=names, width=first.heading.width)
     positions = {first: found} | {table: locate(table.heading, as_found) for table in later}
     _warn_of_positions(later, as_found)
-    return COLLECTORS[encoding.kind](encoding, positions)
+    return _COLLECTORS[encoding.kind](encoding, positions)
 
 
 def _warn_of_positions(tables: Sequence[Table], encoding: Encoding) -> None:
@@ -206,5 +206,5 @@ def _open_pairs(
                 encoding = replace(encoding, indices=stored.indices)
                 if stored.missing == source.missing:
                     encoding = stored
-            opened.collectors[feed] = COLLECTORS[kind](encoding, dict.fromkeys(tables, (position,)))
+            opened.collectors[feed] = _COLLECTORS[kind](encoding, dict.fromkeys(tables, (position,)))
     return opened

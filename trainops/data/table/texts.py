@@ -5,7 +5,7 @@ from functools import cached_property
 import xxhash
 
 from trainops.data.schema import Encoding
-from trainops.data.table.cells import Marks, canonical, words
+from trainops.data.table.cells import Marks, Typed, as_typed, canonical, words
 
 UNSEEN = -1
 
@@ -16,6 +16,7 @@ class TextRules:
     def __init__(self, encoding: Encoding) -> None:
         self._encoding, self._marks = encoding, Marks(encoding.missing_marks)
         self._listed = set(encoding.vocabulary) if isinstance(encoding.vocabulary, tuple) else set()
+        self._by_value: dict[int, dict[str, int | None]] = {}
         # Equal texts in two `column` feeds get equal codes, so that they can share an embedding.
         self.prefixes = ["" if encoding.vector else f"{column.identity}\0" for column in encoding.columns]
 
@@ -48,9 +49,21 @@ class TextRules:
         if encoding.buckets:
             return self.bucket(index, cell)
         codes = self._codes[index]
-        if (place := codes.get(self.text(cell), len(codes) if encoding.unknown else None)) is None:
+        if (place := codes.get(self.text(cell))) is None and type(cell) is Typed:
+            place = self._codes_by_value(index).get(as_typed(cell))
+        if place is None and not encoding.unknown:
             return UNSEEN
-        return encoding.starts[index] + place
+        return encoding.starts[index] + (len(codes) if place is None else place)
+
+    def _codes_by_value(self, index: int) -> dict[str, int | None]:
+        """A value that the vocabulary spells in several ways has no code."""
+        if index not in self._by_value:
+            found: dict[str, int | None] = {}
+            for text, place in self._codes[index].items():
+                value = as_typed(text)
+                found[value] = None if value in found else place
+            self._by_value[index] = found
+        return self._by_value[index]
 
     @cached_property
     def _codes(self) -> list[dict[str, int]]:

@@ -11,12 +11,12 @@ from trainops.compiler.graph.nodes import show
 from trainops.data.rows import Held
 from trainops.data.schema import Encoding, Schema
 from trainops.data.sparse import SparseMatrix
+from trainops.data.table.frame import PLAIN_CELLS, names_in
 from trainops.data.table.memory import Encoders
 from trainops.errors import InputError
 from trainops.session.row_types import RowType
 from trainops.spec.model import Spec
 
-_CELL_TYPES = {str, int, float, bool, type(None)}
 _MOST_LAYOUTS = 256
 _ROWS = "the call"
 
@@ -69,9 +69,9 @@ class Inputs:
         likely = [x for x in feeds if x.name in self._schema or (x.file is None and x.value is None)]
         return [x.name for x in likely or feeds]
 
-    def example(self) -> Given | None:
-        """A row of zeros, if it is known what a call will give."""
-        rows = {name: row for name in self._by_row if (row := self._zeros(name, 1)) is not None}
+    def example(self, count: int = 1) -> Given | None:
+        """Rows of zeros, if it is known what a call will give."""
+        rows = {name: row for name in self._by_row if (row := self._zeros(name, count)) is not None}
         unset = [x for name in self._feeds if (x := self._spec.feeds[name]).value is None and x.file is None]
         return Given(rows, {}) if rows and rows.keys() >= {*self._by_row, *(x.name for x in unset)} else None
 
@@ -89,17 +89,12 @@ class Inputs:
 
     def read(self, call: Any) -> Given:
         table = call if type(call) is dict else self._as_table(call)
-        layout = self._layout(tuple(_names_in(table)))
+        layout = self._layout(names_in(table))
         rows: dict[str, Held] = {}
         others, are_single = {}, set()
         if layout.encoders:
             are_single.add(is_single := isinstance(table, Mapping) and _is_one_row(table, layout.columns))
-            if is_single:
-                rows = layout.encoders.row(table)
-            elif any(len(table[key]) for key in layout.columns):
-                rows = layout.encoders.frame(table)
-            else:
-                rows = {x: none for x in layout.encoders.encoders if (none := self._zeros(x, 0)) is not None}
+            rows = layout.encoders.row(table) if is_single else self._of_frame(layout.encoders, table)
         for name in layout.named:
             if name in self._by_row:
                 rows[name], is_single = self._named(name, table[name])
@@ -114,9 +109,14 @@ class Inputs:
                 rows[name] = self._typed(name, value)
         return Given(rows, others, True in are_single)
 
+    def _of_frame(self, encoders: Encoders, frame: Any) -> dict[str, Held]:
+        return encoders.frame(frame) or {
+            x: none for x in encoders.encoders if (none := self._zeros(x, 0)) is not None
+        }
+
     def _as_table(self, call: Any) -> Any:
         """Something with names, by which its cells, columns or feeds are found."""
-        if isinstance(call, Mapping) or hasattr(call, "column_names") or hasattr(call, "columns"):
+        if isinstance(call, Mapping) or hasattr(call, "columns") or hasattr(call, "column_names"):
             return call
         if hasattr(call, "to_dict") and getattr(call, "ndim", 1) == 1:  # A row of a DataFrame.
             return call.to_dict()
@@ -178,7 +178,7 @@ class Inputs:
         encoders, labels = self._encoders[name], [column.label for column in self._schema[name].columns]
         if len(cells) == 1:
             return encoders.row(dict(zip(labels, cells[0].tolist(), strict=True)))[name]
-        return encoders.frame(dict(zip(labels, cells.T, strict=True)))[name]
+        return self._of_frame(encoders, dict(zip(labels, cells.T, strict=True)))[name]
 
     def _typed(self, name: str, value: Array) -> Array:
         """In the type that training had, if that holds it, so that one program serves every call."""
@@ -209,12 +209,8 @@ def _row_shape(encoding: Encoding) -> tuple[int, ...]:
     return () if encoding.vector else (len(encoding.columns),)
 
 
-def _names_in(table: Any) -> Any:
-    return table if isinstance(table, Mapping) else getattr(table, "column_names", None) or table.columns
-
-
 def _is_one_row(table: Mapping[Any, object], columns: Sequence[Any]) -> bool:
-    if _CELL_TYPES.issuperset(map(type, table.values())):
+    if PLAIN_CELLS.issuperset(map(type, table.values())):
         return True
     are_cells = {key: _is_cell(table[key]) for key in columns}
     if any(are_cells.values()) and not all(are_cells.values()):

@@ -94,11 +94,8 @@ class Predictor:
 
     def _data(self, given: Given) -> Data:
         """The feeds that the call does not give."""
-        model, names = self._model, (*given.rows, *given.others)
-        if names not in self._fixed:
-            rest = {name: feed for name, feed in model.spec.feeds.items() if name not in names}
-            without = replace(model.spec, feeds=rest, batch=None)
-            self._fixed[names] = Data(without, model.needed, tables=self._tables)
+        if (names := (*given.rows, *given.others)) not in self._fixed:
+            self._fixed[names] = self._model.data_without(names, self._tables)
         return self._fixed[names]
 
 

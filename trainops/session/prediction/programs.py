@@ -11,6 +11,7 @@ from trainops.base.dtypes import Array
 from trainops.base.memory import aligned_empty, require_memory
 from trainops.compiler.executable import Executable
 from trainops.data.loaded import Data
+from trainops.data.tables import Tables
 from trainops.errors import InputError
 from trainops.session.inference import Inference
 from trainops.session.passes import NeedsOneBatch, Passes
@@ -36,6 +37,10 @@ class Model(NamedTuple):
     @property
     def batch_size(self) -> int:
         return self.spec.batch.rows_at_once if self.spec.batch else _USUAL_BATCH
+
+    def data_without(self, feeds: Collection[str], tables: Tables) -> Data:
+        rest = {name: feed for name, feed in self.spec.feeds.items() if name not in feeds}
+        return Data(replace(self.spec, feeds=rest, batch=None), self.needed, tables=tables)
 
 
 class RowByRow:

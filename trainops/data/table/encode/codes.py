@@ -10,10 +10,13 @@ from trainops.base.dtypes import INT64, Array
 from trainops.data.messages import listed, quoted
 from trainops.data.schema import Encoding
 from trainops.data.sparse import Entries
+from trainops.data.table.cells import Typed, as_typed, canonical, loosely
 from trainops.data.table.parse.entries import EntryWriter
 from trainops.data.table.stash import Stash, StashWriter, slices
 from trainops.data.table.texts import UNSEEN, TextRules
 from trainops.errors import did_you_mean, printable
+
+_TEXTS_COMPARED = 2000
 
 
 def learn_texts(encoding: Encoding, parsed: Stash, training: Array | None) -> Encoding:
@@ -32,8 +35,25 @@ def learn_texts(encoding: Encoding, parsed: Stash, training: Array | None) -> En
 
 def codes_of(encoding: Encoding, parsed: Stash) -> Array:
     """The code of each text that was parsed."""
-    codes = map(TextRules(encoding).code, parsed.facts["owners"], parsed.facts["texts"])
-    return np.fromiter(codes, encoding.code_dtype, len(parsed.facts["texts"]))
+    texts = list(parsed.facts["texts"])
+    for place in parsed.facts["typed"]:
+        texts[place] = Typed(texts[place])
+    codes = map(TextRules(encoding).code, parsed.facts["owners"], texts)
+    return np.fromiter(codes, encoding.code_dtype, len(texts))
+
+
+def first_respelling(encoding: Encoding, parsed: Stash, codes: Array) -> tuple[int, str, str] | None:
+    """A column, a text that is unknown in it, and a known one that differs only in its spelling."""
+    owners = np.array(parsed.facts["owners"])
+    for index, texts in enumerate(encoding.vocabularies):
+        unknown = np.flatnonzero((owners == index) & (codes == encoding.starts[index] + len(texts)))
+        if len(unknown) and len(texts) <= _TEXTS_COMPARED:
+            known = {as_typed(loosely(text)): text for text in texts if text}
+            for place in unknown[:_TEXTS_COMPARED].tolist():
+                text = canonical(parsed.facts["texts"][place])
+                if (value := as_typed(loosely(text))) and value in known:
+                    return index, text, known[value]
+    return None
 
 
 def first_unseen(parsed: Stash, codes: Array, used: Array | None) -> tuple[int, int, str] | None:

@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from trainops.base.dtypes import Array
-from trainops.data.messages import listed
+from trainops.data.messages import listed, quoted
 from trainops.data.schema import Encoding
 from trainops.data.sparse import SparseMatrix
 from trainops.data.table import stash
@@ -17,7 +17,7 @@ from trainops.data.table.parse.blocks import Wants
 from trainops.data.table.parse.collecting import Collector
 from trainops.data.table.stash import Stash, StashWriter, slices
 from trainops.data.table.threads import in_order
-from trainops.errors import InputError
+from trainops.errors import InputError, log
 
 
 @dataclass
@@ -123,12 +123,22 @@ class ParsedFeed:
         if unseen := codes.first_unseen(self.parsed, mapping, used):
             row, index, cell = unseen
             raise InputError(f"{self.place(row, index)}: {codes.describe_unseen(self.encoding, index, cell)}")
+        if self.encoding.unknown and self.encoding.split is None:
+            self._warn_of_respelling(mapping)
         key = stash.key_for(self.parsed.key, mapping.dtype.str, xxhash.xxh3_128_hexdigest(mapping.data))
         if kept := stash.fetch(key):
             return kept
         with StashWriter(key) as writer:
             codes.write_codes(self.parsed, mapping, writer)
             return writer.finish()
+
+    def _warn_of_respelling(self, mapping: Array) -> None:
+        if found := codes.first_respelling(self.encoding, self.parsed, mapping):
+            index, text, usual = found
+            log.warning(
+                f"{self.where}: column {quoted(self.encoding.columns[index].label)}: {quoted(text)} gets the "
+                f"unknown code, though the vocabulary has {quoted(usual)}"
+            )
 
     def place(self, row: int, index: int | None = None) -> str:
         """The file and line of a row, and a column. Lines are not kept, so this reads the file again."""

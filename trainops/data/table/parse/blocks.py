@@ -99,9 +99,9 @@ class Table(ABC):
     def blocks(self, wants: Wants) -> Iterator[Callable[[], Block]]:
         """The work of parsing each block, which any thread may do."""
 
-    @abstractmethod
     def share_read(self) -> float:
         """How far `blocks` has got, from 0 to 1."""
+        return 0.0
 
     def note(self, block: Block) -> None:  # noqa: B027
         """Called with each block in turn."""

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
-from trainops.data.schema import Encoding
+from trainops.data.schema import Encoding, NoRows
 from trainops.data.table import stash
 from trainops.data.table.parse.blocks import Block, Reconsider, Table, Wants
 from trainops.data.table.stash import Stash, StashWriter
@@ -90,7 +90,9 @@ def _parse(tables: Sequence[Table], collectors: Mapping[str, Collector]) -> dict
     if not any(counts):
         heading = tables[0].heading
         cause = f":{heading.line - 1}: the table has a header and" if heading.line > 1 else ": it has"
-        raise InputError(f"{heading.path}{cause} no rows")
+        message = f"{heading.path}{cause} no rows"
+        schema = {feed: collector.encoding for feed, collector in collectors.items()}
+        raise NoRows(message, schema) if heading.names else InputError(message)
     return {
         feed: x.writer.finish(**x.facts, rows=counts, warnings=warnings) for feed, x in collectors.items()
     }

@@ -12,14 +12,13 @@ from trainops.base.dtypes import Array
 from trainops.data.messages import quoted
 from trainops.data.numerals import EXACT_INTEGERS, as_int64, loses_digits, overflows
 from trainops.data.schema import Encoding
-from trainops.data.table.cells import Marks, looks_missing, numeral, possible_marks
+from trainops.data.table.cells import FLAGS, Marks, looks_missing, numeral, possible_marks
 from trainops.data.table.parse.blocks import Block, Cells, Reconsider, Spelt, Table, Wants, as_numpy, spelt
 from trainops.data.table.parse.collecting import Collector
 from trainops.errors import InputError
 
 _PLAIN = re.compile(r"[-+.0-9eE ]*")
 _TYPED = re.compile(r"u?int\d+|(half)?float|double|bool")
-_FLAGS = {"true": "1", "false": "0"}
 _FULL_WIDTH = {ord(mark) + 0xFEE0: mark for mark in "+-.0123456789"}
 
 
@@ -35,7 +34,7 @@ def numeral_in(cell: str, marks: Marks, decimal: str = ".", *, grouped: bool = F
     cell = cell.strip()
     if cell in marks and cell.lower() != "nan":
         return None
-    if text := numeral(cell, decimal, grouped=grouped) or _FLAGS.get(cell.lower()):
+    if text := numeral(cell, decimal, grouped=grouped) or FLAGS.get(cell.lower()):
         return text
     readings = {mark: numeral(cell.translate(_FULL_WIDTH), mark, grouped=True) for mark in ".,"}
     if (text := readings[decimal]) is None or not {text, None}.issuperset(readings.values()):

@@ -71,6 +71,11 @@ class TextTable(Table):
         if self._last is None:
             return []
         warnings = self._doubts[:1] + check_labelled_totals(self.heading, *self._last, self._rows)
+        if self.file.looks_like_utf8:
+            warnings.append(
+                f"{self.file.path}: it is read as {self._layout.encoding}, and looks like UTF-8; if it is, "
+                "set `encoding: utf-8`, or its letters beyond ASCII will be misread"
+            )
         if inner := [
             line
             for line in self._blanks

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainops.data.messages import listed
-from trainops.data.table.cells import is_name, is_number, looks_missing
+from trainops.data.table.cells import FLAGS, is_name, is_number, looks_missing
 from trainops.data.table.selection import folded
 from trainops.data.table.sniff.separator import Sample, describe_misfit, fits
 from trainops.errors import InputError, log
@@ -95,7 +95,7 @@ class _RowJudge:
         others = [cells for cells in below if cells != first or self._width == 1]
         recurs = any(cells[column] == cell for cells in others for column, cell in texts)
         if not self._numeric:
-            return False if recurs or not texts else None
+            return False if recurs or not texts else _names_flags(texts, below) or None
         if self._names_the_numbers(first):
             return None if recurs else True
         mixed = any(map(is_name, self._among_numbers(first)))
@@ -146,6 +146,13 @@ def _mostly_numbers(cells: Sequence[str]) -> bool:
         return bool(cells)
     numbers = len(cells) - sum(counts[cell] for cell in others)
     return numbers >= max(1, sum(counts[cell] for cell in others if not looks_missing(cell)))
+
+
+def _names_flags(texts: Sequence[tuple[int, str]], below: Sequence[list[str]]) -> bool:
+    """Whether one of the texts, which are by column, has nothing but `true` and `false` below it."""
+    columns = ([row[at] for row in below] for at, text in texts if text.lower() not in FLAGS)
+    found = ({cell.lower() for cell in cells if not looks_missing(cell)} for cells in columns)
+    return any(cells and cells <= FLAGS.keys() for cells in found)
 
 
 def _is_comment(cells: list[str]) -> bool:

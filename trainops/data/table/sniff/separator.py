@@ -26,7 +26,8 @@ _EXCEL_HINT = re.compile(r'"?sep=([^\w"])"?[,;\t]*', re.IGNORECASE)
 
 def stated_separator(path: Path, setting: str) -> str:
     separator = _SPELLINGS.get(setting, setting)
-    if not separator or any(mark.isalnum() or mark in '"\n\r\0' for mark in separator):
+    # Letters may come between marks, as in <SEP>.
+    if not separator or separator[0].isalnum() or separator[-1].isalnum() or set(separator) & set('"\n\r\0'):
         raise InputError(f"{path}: `separator` must be punctuation, tab or space, not {quoted(setting)}")
     return separator
 
