@@ -68,7 +68,10 @@ def _measure(case: Case, with_gradient: bool) -> list[float]:
     ops = {"y": case.expression, **{f"d{name}": f"Gradient(Sum(y * g), {name})" for name in wanted}}
     expected = dict(zip(ops, peer(), strict=True))
     steps = {name: x.numel() // _SAMPLES + 1 for name, x in expected.items()}
-    outputs = {f"some_{name}": f"Reshape({name}, [-1])[::{step}]" for name, step in steps.items()}
+    # Of a slice, only the slice would be computed. Indices in a variable could lead anywhere.
+    for name, step in steps.items():
+        variables[f"in_{name}"] = {"init": np.arange(0, expected[name].numel(), step), "dtype": "int64"}
+    outputs = {f"some_{name}": f"Gather(Reshape({name}, [-1]), in_{name})" for name in steps}
     run = trainops.Run(
         trainops.load_spec({"variables": variables, "ops": ops, "outputs": outputs}), threads=1
     )
