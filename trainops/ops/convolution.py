@@ -7,7 +7,7 @@ from trainops.compiler.graph.composites import Slide, Window
 from trainops.compiler.graph.elementwise import as_float, promote
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.errors import InputError
-from trainops.ops.filters import convolve, convolve_depthwise
+from trainops.ops.filters import convolve
 from trainops.ops.registry import op
 from trainops.ops.values import Ints
 from trainops.ops.windows import average_pool, max_pool, same
@@ -112,7 +112,8 @@ def DepthwiseConv2dNative(
     """Correlates each channel with its own [height, width, channels, multiplier] filters."""
     sliding = Sliding(strides, padding, data_format, explicit_paddings, dilations)
     images, filter, window, _ = _filtered(sliding, input, filter, grouped=False)
-    return sliding.result(convolve_depthwise(images, filter, window))
+    grouped = layout.reshape(filter, [*filter.shape[:-2], 1, layout.total(filter.shape[-2:])])
+    return sliding.result(convolve(images, grouped, window, max(layout.fixed(images.shape[-1]), 1)))
 
 
 @op()

@@ -1,7 +1,9 @@
 """Convolutions of [batch, *spatial, channel] and their adjoints, as products of windows and a kernel."""
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,11 +17,12 @@ from trainops.compiler.graph.nodes import Tensor, bound, bounds, show
 from trainops.compiler.graph.primitives import Move, Overlay, View
 from trainops.errors import InputError
 from trainops.ops.linear import Einsum
-from trainops.ops.windows import sliding_view, tap_axes, windows_of
+from trainops.ops.windows import sliding_view, windows_of
 
 # Fewer columns than this leave most of a product's vectors empty.
 _LEAST_CHANNELS = 8
 _MOST_PHASES = 16
+_MOST_UNROLLED_TAPS = 16
 
 
 def _in_groups(x: Tensor, groups: int) -> Tensor:
@@ -41,7 +44,9 @@ def convolve(x: Tensor, kernel: Tensor, window: Window, groups: int = 1) -> Tens
         y = convolve(x.cast(FLOAT32), kernel.cast(FLOAT32), window, groups).cast(x.dtype)
         return y.known_as(composites.Convolution(window, groups), x, kernel)
     windows, (at, taps) = windows_of(x, window), _letters(window)
-    if groups == 1:
+    if is_depthwise := _is_depthwise(kernel, groups):
+        y = _ungrouped(_depthwise(layout.expand(windows, -1), _in_groups(kernel, groups)))
+    elif groups == 1:
         weights = layout.reshape(kernel, [layout.total(kernel.shape[:-1]), kernel.shape[-1]])
         y = matmul(layout.reshape(windows, [*windows.shape[: len(window) + 1], weights.shape[0]]), weights)
     else:
@@ -52,22 +57,37 @@ def convolve(x: Tensor, kernel: Tensor, window: Window, groups: int = 1) -> Tens
         )
 
     def backward(g: Tensor) -> list[Tensor]:
-        sums = Einsum(
-            [_in_groups(windows, groups), _in_groups(g, groups)], f"n{at}{taps}gc,n{at}go->{taps}cgo"
-        )
-        return [_gathered(g, kernel, window, groups, sizes), _ungrouped(sums)]
+        if is_depthwise:
+            spanning = layout.reshape(g, [*g.shape[:-1], *[1] * len(window), g.shape[-1]])
+            terms = layout.expand(windows, -1) * _in_groups(spanning, groups)
+            sums = reduce_sum(terms, range(len(window) + 1))
+        else:
+            operands = [_in_groups(windows, groups), _in_groups(g, groups)]
+            sums = Einsum(operands, f"n{at}{taps}gc,n{at}go->{taps}cgo")
+        return [_gathered(g, kernel, window, groups, sizes), layout.reshape(sums, kernel.shape)]
 
-    if _is_better_gathered(y, kernel, window, sizes := bounds(x.shape[1:-1])):
+    if _is_better_gathered(y, kernel, window, groups, sizes := bounds(x.shape[1:-1])):
         y = with_gradient(y, [x, kernel], backward)
     return y.known_as(composites.Convolution(window, groups), x, kernel)
 
 
-def convolve_depthwise(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
-    """Correlate each channel with its own part of a kernel [*taps, channels, multiplier]."""
-    windows = windows_of(x, window)
-    y = _ungrouped(reduce_sum(layout.expand(windows, -1) * kernel, tap_axes(windows)))
-    grouped = layout.reshape(kernel, [*kernel.shape[:-2], 1, y.shape[-1]])
-    return y.known_as(composites.Convolution(window, bound(x.shape[-1])), x, grouped)
+def _is_depthwise(kernel: Tensor, groups: int) -> bool:
+    return groups > 1 and kernel.shape[-2] == 1
+
+
+def _depthwise(windows: Tensor, kernel: Tensor) -> Tensor:
+    """The sum over taps of [batch, *positions, *taps, channel, 1] times [*taps, 1, channel, multiplier].
+
+    A sum is kept in float64, which is slow for a few terms, so each line of taps is added up by itself.
+    """
+    kernel, axes = layout.squeeze(kernel, [kernel.rank - 3]), range(windows.rank // 2, windows.rank - 2)
+    if not 1 < (count := bound(kernel.shape[-3])) <= _MOST_UNROLLED_TAPS:
+        return reduce_sum(windows * kernel, axes)
+    terms = (
+        layout.narrow(windows, axes[-1], tap, 1) * layout.narrow(kernel, kernel.rank - 3, tap, 1)
+        for tap in range(count)
+    )
+    return reduce_sum(functools.reduce(operator.add, terms), axes)
 
 
 def convolve_transposed(x: Tensor, kernel: Tensor, window: Window, groups: int = 1) -> Tensor:
@@ -78,17 +98,17 @@ def convolve_transposed(x: Tensor, kernel: Tensor, window: Window, groups: int =
     ]
     if min(sizes) < 1:
         raise InputError(f"the padding leaves nothing of an input of shape {show(x.shape)}")
-    adjoint = _gathered if _is_better_gathered(x, kernel, window, sizes) else _scattered
+    adjoint = _gathered if _is_better_gathered(x, kernel, window, groups, sizes) else _scattered
     y = adjoint(x, kernel, window, groups, sizes)
     return y.known_as(composites.TransposedConvolution(window, groups), x, kernel)
 
 
-def _is_better_gathered(g: Tensor, kernel: Tensor, window: Window, sizes: Sequence[int]) -> bool:
+def _is_better_gathered(g: Tensor, kernel: Tensor, window: Window, groups: int, sizes: Sequence[int]) -> bool:
     """Gathering spares a pass for each tap where windows overlap, but also multiplies the margins' zeros."""
     phases = math.prod(slide.stride for slide in window)
     return (
         any(slide.taps > slide.stride for slide in window)
-        and bound(kernel.shape[-2]) >= _LEAST_CHANNELS
+        and (bound(kernel.shape[-2]) >= _LEAST_CHANNELS or _is_depthwise(kernel, groups))
         and phases <= _MOST_PHASES
         and all(map(_phases, window, sizes))
         and 0 < math.prod(sizes) <= 2 * phases * math.prod(bounds(g.shape[1:-1]))

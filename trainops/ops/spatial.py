@@ -5,7 +5,7 @@ from trainops.compiler.graph.composites import Slide, Window
 from trainops.compiler.graph.elementwise import as_float, promote
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.errors import InputError
-from trainops.ops.filters import convolve, convolve_depthwise, convolve_transposed
+from trainops.ops.filters import convolve, convolve_transposed
 from trainops.ops.registry import op
 from trainops.ops.values import Ints
 from trainops.ops.windows import (
@@ -90,8 +90,6 @@ def Conv(
             f"the kernel must be [*size, {channels} / groups, a multiple of groups] for an input of shape "
             f"{show(x.shape)}, not {show(kernel.shape)}"
         )
-    if inputs == 1 and groups > 1:
-        return convolve_depthwise(x, layout.reshape(kernel, [*kernel.shape[:-2], channels, -1]), window)
     return convolve(x, kernel, window, groups)
 
 

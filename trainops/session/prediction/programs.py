@@ -81,7 +81,7 @@ class RowByRow:
                 return None
             if (fitting := max(2, _BUFFER_BYTES // _row_bytes(whole, given))) >= most:
                 break
-            most = fitting
+            most = 1 << fitting.bit_length() - 1  # Calls tend to bring a power of two, and leave no rest.
         try:
             passes = [Passes(whole, buffers.count, each) for each in sorted({size, 1}, reverse=True)]
         except NeedsOneBatch:

@@ -25,8 +25,10 @@ _LN2_LOW = float(LN2) - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23
 _ROUNDER_BITS = int(np.float32(_ROUNDER).view(np.int32))
 _SQRT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
-# A least-squares fit of erfc(x) * exp(x * x) in powers of 1 / x, for x in 1..4.
-_ERFC = (-0.00175698031, 0.57866695, -0.0366359278, -0.305147059, 0.303856784, -0.13623406, 0.0248338777)
+# Minimax fits: of erf(x) / x - 1 in x * x up to 1, of log2(erfc(x)) in x - 1 up to 3, and of 2**x around 0.
+_ERF = (0.12837917, -0.37612626, 0.11283579, -0.026853347, 0.005187162, -0.0007997853, 7.806903e-05)
+_LOG2_ERFC = (-2.6684167, -3.807215, -1.2165028, -0.059227142, 0.013059154, -0.0016717245)
+_EXP2 = (1.0000001, 0.69314724, 0.24021916, 0.055500858, 0.009685307, 0.0013520637)
 
 
 def _fma(x: Scalar, y: Scalar | float, z: Scalar | float) -> Scalar:
@@ -92,8 +94,10 @@ def log1p(x: Scalar) -> Scalar:
 
 
 def erf(x: Scalar) -> Scalar:
-    taylor = [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(11)]
-    near = _fma(x, _polynomial(x * x, [taylor[0] - 1, *taylor[1:]]), x)
-    size = clamped(abs(x), 1, 4)
-    far = 1 - exp(-size * size) * _polynomial(1 / size, _ERFC)
-    return where(abs(x) < 1, near, where(x < 0, -far, far))
+    size = where(abs(x) < 4, abs(x), 4)
+    near = _fma(x, _polynomial(size * size, _ERF), x)
+    power = _polynomial(size - 1, _LOG2_ERFC)
+    shifted = power + _ROUNDER
+    rest = _polynomial(power - (shifted - _ROUNDER), _EXP2)
+    far = _fma(rest, -two_to(bits_of(shifted) - _ROUNDER_BITS), 1)
+    return where(abs(x) >= 1, reinterpreted(bits_of(far) | bits_of(x) & -(1 << 31), FLOAT32), near)
