@@ -36,9 +36,9 @@ def everything(tmp_path_factory):
     return _source([*map(_translation, specs), operations])
 
 
-def _nvcc(source, form, folder):
+def _nvcc(source, folder, *flags):
     (folder / "kernels.cu").write_text(source)
-    command = ["nvcc", form, "-arch=sm_80", *OPTIONS, "kernels.cu", "-o", "out"]
+    command = ["nvcc", *flags, "-arch=sm_80", *OPTIONS, "kernels.cu", "-o", "out"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert not done.returncode, done.stderr
     return (folder / "out").read_bytes()
@@ -47,14 +47,14 @@ def _nvcc(source, form, folder):
 @needs_nvcc
 def test_nvcc_compiles_every_kernel(everything, tmp_path):
     source, names = everything
-    binary = _nvcc(source, "-cubin", tmp_path)
+    binary = _nvcc(source, tmp_path, "-cubin", "--Ofast-compile=max")
     assert all(f".text.{name}\0".encode() in binary for name in names.values())
 
 
 @needs_nvcc
 def test_an_update_is_neither_contracted_nor_approximated_nor_flushed(tmp_path):
     source, _ = _source([_translation(EXACT["repeated rows"]), _translation(EXACT["half types"])])
-    found = set(re.findall(r"\b[a-z.]+\.f32\b", _nvcc(source, "-ptx", tmp_path).decode()))
+    found = set(re.findall(r"\b[a-z.]+\.f32\b", _nvcc(source, tmp_path, "-ptx").decode()))
     # The assembler fuses a product with a sum only if they do not state their rounding.
     assert {"add.rn.f32", "mul.rn.f32", "div.rn.f32", "sqrt.rn.f32"} <= found
     assert not [x for x in found if re.search(r"fma|mad|ftz|approx|^(add|sub|mul)\.f32", x)]
