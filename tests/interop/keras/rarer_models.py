@@ -79,3 +79,19 @@ def categories(k, L):
         ),
     ]
     return summed(k, L, [ids, size], parts), [classes(8, 1), floats(1).round(1)], floats(1)
+
+
+@recorded("3.keras", "2.h5")
+def augmented(k, L):
+    """Both ends of each range are the same, which leaves nothing to chance."""
+    layers = [
+        L.RandomRotation((0.1, 0.1)),
+        L.RandomRotation((0.3, 0.3), "nearest", "nearest"),
+        L.RandomZoom((0.3, 0.3)),
+        L.RandomZoom((0.3, 0.3), (-0.2, -0.2), "constant", fill_value=0.5),
+        L.RandomTranslation((0.23, 0.23), (-0.3, -0.3), "wrap"),
+        L.RandomBrightness((0.1, 0.1), (-1, 1)),
+        *([L.RandomContrast((-0.2, 0.2))] if k.__name__ == "keras" else []),
+    ]
+    x = k.Input([6, 5, 2])
+    return summed(k, L, x, [layer(x) for layer in layers]), floats(6, 5, 2), floats(1)

@@ -163,6 +163,21 @@ def test_noise_is_drawn_only_while_training(recording):
     assert not np.isclose(found, 2 * model.arrays("prediction")["0"]).any()
 
 
+def test_each_image_has_a_draw_of_its_own_and_none_in_a_prediction(recording):
+    def widen(config):
+        (found,) = (x for x in config["config"]["layers"] if x["class_name"] == "RandomBrightness")
+        found["config"].update(factor=0.25, value_range=[-50, 50])
+
+    model = rewritten(recording("augmented_3.keras"), widen)
+    model.imported(fetch=["random_brightness"])
+    spec = trainops.load_spec(model.spec, feeds={"x": np.zeros((500, 6, 5, 2))})
+    with trainops.Run(spec, restore=model.save, engine="numpy") as run:
+        shifts = run.step()[0]["random_brightness"].reshape(500, -1)
+    assert (shifts == shifts[:, :1]).all()
+    np.testing.assert_allclose(np.quantile(shifts, [0, 0.25, 0.5, 1]), [-25, -12.5, 0, 25], atol=3)
+    assert not trainops.evaluate(spec, restore=model.save, engine="numpy").values["random_brightness"].any()
+
+
 def test_targets_in_another_layout_are_refused(recording):
     model = recording("dense_3.keras")
     model.imported()

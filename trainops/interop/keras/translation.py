@@ -24,7 +24,7 @@ _HARMLESS = (
     *("trainable", "autocast", "seed", "unroll", "implementation", "unit_forget_bias", "synchronized"),
     *("batch_shape", "batch_input_shape", "build_input_shape", "input_dtype", "input_dim", "input_length"),
     *("query_shape", "key_shape", "value_shape", "flash_attention", "renorm_momentum", "fused", "lora_alpha"),
-    "activity_regularizer",
+    *("activity_regularizer", "rng_type"),
 )
 
 

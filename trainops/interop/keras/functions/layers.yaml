@@ -198,9 +198,6 @@ define:
       shape: SelectV2(noise_shape < 0, Shape(x)[Rank(x) - Size(noise_shape):], noise_shape)
     returns: x * Dropout(CastLike(Ones(shape), x), rate, active)
 
-  keras.RandomFlip(x, axis, active=training): >-
-    SelectV2(RandomUniform([Shape(x)[0], 1, 1, 1]) < 0.5, ReverseV2(x, [axis]), x) if active else x
-
   keras.Weights(scores, mask, causal, blind='mean'):
     doc: |
       The softmax of [..., query, key] over the allowed keys.

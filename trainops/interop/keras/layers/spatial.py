@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from trainops.interop.keras.settings import Unsupported, spelled
+from trainops.interop.keras.settings import spelled
 from trainops.interop.keras.translation import Call, Translator, Value, translates
 
 _CONVOLUTIONS = {
@@ -14,27 +14,9 @@ _CONVOLUTIONS = {
     "DepthwiseConv": "keras.DepthwiseConv",
     "SeparableConv": "keras.SeparableConv",
 }
-_AUGMENTATIONS = (
-    *(
-        "RandomRotation",
-        "RandomZoom",
-        "RandomTranslation",
-        "RandomContrast",
-        "RandomBrightness",
-        "RandomShear",
-    ),
-    *(
-        "RandomHue",
-        "RandomSaturation",
-        "RandomSharpness",
-        "RandomColorJitter",
-        "RandomErasing",
-        "RandAugment",
-    ),
-)
 
 
-def _channels_last(translator: Callable[[Call, str], str]) -> Translator:
+def channels_last(translator: Callable[[Call, str], str]) -> Translator:
     """For a translator that takes the text of its input, and gives that of its result, with channels last."""
 
     @functools.wraps(translator)
@@ -53,7 +35,7 @@ def _by_axis(call: Call, value: Any) -> list[Any]:
 
 
 @translates(*_CONVOLUTIONS)
-@_channels_last
+@channels_last
 def convolution(call: Call, x: str) -> str:
     function = _CONVOLUTIONS[re.sub(r"\dD", "", call.layer.kind)]
     if function != "nn.Conv":
@@ -63,7 +45,7 @@ def convolution(call: Call, x: str) -> str:
 
 
 @translates("MaxPooling", "AveragePooling")
-@_channels_last
+@channels_last
 def pooling(call: Call, x: str) -> str:
     size = _by_axis(call, call.config["pool_size"])
     strides = _by_axis(call, call.config.get("strides", size))
@@ -96,13 +78,13 @@ def _margins(call: Call, setting: str) -> list[list[int]]:
 
 
 @translates("ZeroPadding")
-@_channels_last
+@channels_last
 def zero_padding(call: Call, x: str) -> str:
     return f"Pad({x}, {[[0, 0], *_margins(call, 'padding'), [0, 0]]})"
 
 
 @translates("Cropping")
-@_channels_last
+@channels_last
 def cropping(call: Call, x: str) -> str:
     return f"{x}[:, {', '.join(f'{a or str()}:{-b or str()}' for a, b in _margins(call, 'cropping'))}]"
 
@@ -118,7 +100,7 @@ def _resized(call: Call, x: str, size: str, default: str) -> str:
 
 
 @translates("UpSampling")
-@_channels_last
+@channels_last
 def up_sampling(call: Call, x: str) -> str:
     size = _by_axis(call, call.config["size"])
     if len(size) == 2:
@@ -129,34 +111,13 @@ def up_sampling(call: Call, x: str) -> str:
 
 
 @translates("Resizing")
-@_channels_last
+@channels_last
 def resizing(call: Call, x: str) -> str:
     call.config.get("fill_mode")
     return _resized(call, x, spelled([call.config["height"], call.config["width"]]), "bilinear")
 
 
 @translates("CenterCrop")
-@_channels_last
+@channels_last
 def center_crop(call: Call, x: str) -> str:
     return call.apply("keras.CenterCrop", x)
-
-
-@translates("RandomFlip")
-@_channels_last
-def random_flip(call: Call, x: str) -> str:
-    mode = call.config.choice("mode", "horizontal_and_vertical", "horizontal", "vertical")
-    for axis, direction in ((2, "horizontal"), (1, "vertical")):
-        x = call.apply("keras.RandomFlip", x, axis=axis) if direction in mode else x
-    return x
-
-
-@translates(*_AUGMENTATIONS)
-def augmentation(call: Call) -> Value:
-    """It changes nothing in a prediction."""
-    if call.scope.training:
-        raise Unsupported("it changes images at random")
-    for name in call.layer.config:
-        call.config.get(name)
-    problem = f"the layer '{call.layer.key}' ({call.layer.kind}): it changes images at random while training"
-    call.translation.training_problems[call.name] = problem
-    return call.x
