@@ -69,6 +69,14 @@ def videos(k, L):
 
 
 @recorded("3.keras")
+def frames(k, L):
+    each = k.Sequential(
+        [k.Input([3, 2]), L.Conv1D(2, 2, activation="tanh"), L.BatchNormalization(momentum=0.7)]
+    )
+    return summed(k, L, x := k.Input([3, 3, 2]), [L.TimeDistributed(each)(x)]), floats(3, 3, 2), floats(1)
+
+
+@recorded("3.keras")
 def categories(k, L):
     ids, size = k.Input([1], dtype="int64"), k.Input([1])
     parts = [

@@ -37,7 +37,16 @@ def assert_predicts(model, imported, outputs):
 
 
 @pytest.mark.parametrize(
-    "name", ["images_3.keras", "images_2.h5", "images_1.h5", "norms_3.keras", "nested_2.h5", "noisy_3.keras"]
+    "name",
+    [
+        "images_3.keras",
+        "images_2.h5",
+        "images_1.h5",
+        "norms_3.keras",
+        "nested_2.h5",
+        "frames_3.keras",
+        "noisy_3.keras",
+    ],
 )
 def test_predicts_as_keras_does_where_that_differs_from_training(recording, name):
     model = recording(name)

@@ -39,10 +39,14 @@ class Value:
 
 
 class Scope(NamedTuple):
-    """What the models around a layer say. `training` is None if it follows the run."""
+    """What the models around a layer say. `training` is None if it follows the run.
+
+    `times` are the lengths of the axes that were merged into the rows, and that Keras goes along in turn.
+    """
 
     trainable: bool = True
     training: bool | None = None
+    times: tuple[str, ...] = ()
 
 
 @dataclass
@@ -104,7 +108,7 @@ class Call:
         self.results_used = node.results_used
         self._is_penalised = any(layer.config[key] for key in penalties if key != "activity_regularizer")
         self._owning: str | None = None
-        self.scope = Scope(scope.trainable and layer.trainable, self._training(scope))
+        self.scope = Scope(scope.trainable and layer.trainable, self._training(scope), scope.times)
 
     def _training(self, outer: Scope) -> bool | None:
         """Keras 3 overrules what a call says, and since 3.16 applies it to all later calls instead."""

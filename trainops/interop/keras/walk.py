@@ -138,18 +138,13 @@ class Walk:
             )
         rows = call.add("rows", f"Reshape({x.text}, Concat(0, [[-1], Shape({x.text})[2:]]))")
         name = None if inner.graph else self._translation.names.fresh(f"{call.name}_each")
-        before = set(self._translation.owners)
-        y = self._layer(inner, Node([Value(rows, x.rank - 1)], {}), call.scope, name)[0]
-        for entry, layer in self._translation.owners.items():
-            if (
-                entry not in before
-                and layer.kind == "BatchNormalization"
-                and layer.trainable
-                and version.since(3)
-            ):
-                self._translation.training_problems[entry] = (
-                    f"the layer '{layer.key}': batch statistics for each time"
-                )
+        # Keras 3 calls the layer once for each time, which matters to a batch's statistics.
+        scope = (
+            call.scope._replace(times=(*call.scope.times, f"Shape({x.text})[1]"))
+            if version.since(3)
+            else call.scope
+        )
+        y = self._layer(inner, Node([Value(rows, x.rank - 1)], {}), scope, name)[0]
         return Value(
             f"Reshape({y.text}, Concat(0, [Shape({x.text})[:2], Shape({y.text})[1:]]))", y.rank + 1, mask
         )

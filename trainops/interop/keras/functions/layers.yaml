@@ -172,6 +172,25 @@ define:
       normal: (x - mean) * (Rsqrt(variance + epsilon) * (gamma if scale else 1))
     returns: normal + beta if center else normal
 
+  keras.BatchNormByTime(x, times, momentum=0.99, epsilon=1e-3, center=true, scale=true, by_batch=training):
+    doc: The rows are those of several `times`, interleaved. Each time has its own statistics, tracked in turn.
+    variables:
+      gamma: {shape: "Shape(x)[-1:]", init: ones, when: scale}
+      beta: {shape: "Shape(x)[-1:]", when: center}
+      moving_mean: {shape: "Shape(x)[-1:]", trainable: false}
+      moving_variance: {shape: "Shape(x)[-1:]", init: ones, trainable: false}
+    ops:
+      apart: Reshape(x, [Shape(x)[0] // times, times, -1, Shape(x)[-1]])
+      mean: Mean(apart, [0, 2], true) if by_batch else moving_mean
+      variance: keras.Variance(apart, [0, 2], true) if by_batch else moving_variance
+      shares: CastLike((1 - momentum) * momentum ** (times - 1 - Range(0, times)), x)[:, null, null]
+      track_mean: Assign(moving_mean, moving_mean * momentum ** times + Sum(shares * mean, [0, 1, 2])) if by_batch else null
+      track_variance: >-
+        Assign(moving_variance, moving_variance * momentum ** times + Sum(shares * variance, [0, 1, 2]))
+        if by_batch else null
+      normal: Reshape((apart - mean) * (Rsqrt(variance + epsilon) * (gamma if scale else 1)), Shape(x))
+    returns: normal + beta if center else normal
+
   keras.ChannelMean(x, mask):
     ops:
       axes: Range(0, Rank(x) - 1)

@@ -33,6 +33,9 @@ def batch_normalization(call: Call) -> Value:
     is_fused = not version.since(3) and x.rank in (4, 5) and call.axes() in ([1], [x.rank - 1])
     unbiased = version.since(2, 1, 3) if version.is_classic else is_fused
     mask = None if is_fused or not version.since(2, 12) else x.mask
+    if scope.times and by_batch is not False:
+        times = " * ".join(scope.times)
+        return _on_last_axis(call, lambda x: call.apply("keras.BatchNormByTime", x, times, by_batch=by_batch))
     follows_nn = by_batch is None if scope.trainable else by_batch is False
     if _is_affine(call) and follows_nn and not (scope.trainable and (unbiased or mask)):
         return _on_last_axis(call, lambda x: call.apply("nn.BatchNorm", x))
