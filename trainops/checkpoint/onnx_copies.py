@@ -1,7 +1,7 @@
 """Which of an ONNX file's tensors are one weight, where PyTorch's exporters have blurred that.
 
-They store equal weights once, a weight that two layers share twice, and a bias of zeros not at all. None of
-this changes what a model computes, but it would change how it trains.
+They store equal weights once, a weight that two layers share twice, a class token once for each row of a
+fixed batch, and a bias of zeros not at all. That changes how a model trains, though not its outputs.
 """
 
 import math
@@ -12,10 +12,16 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from trainops.base.dtypes import is_float
+from trainops.base.dtypes import Array, is_float
 from trainops.base.memory import require_memory
 from trainops.checkpoint.onnx_file import OnnxFile, dtype_of
-from trainops.checkpoint.onnx_origins import module_of, operands_of, stored_in_pytorch
+from trainops.checkpoint.onnx_origins import (
+    FOLDED_FROM,
+    folded_from,
+    module_of,
+    operands_of,
+    stored_in_pytorch,
+)
 
 if TYPE_CHECKING:
     from onnx import NodeProto, TensorProto
@@ -37,9 +43,48 @@ def separate_merged(file: OnnxFile) -> None:
     copies = _separate_identities(file, tensors) | _separate_uses(file, tensors)
     copies |= _restore_biases(file, tensors | copies)
     require_memory(sum(tensor.ByteSize() for tensor in copies.values()), str(file.path))
+    graph, origins = file.model.graph, folded_from(file.model.graph)
     for name, tensor in copies.items():
-        file.model.graph.initializer.append(tensor)
-        file.model.graph.initializer[-1].name = name
+        graph.initializer.append(tensor)
+        graph.initializer[-1].name = name
+        if tensor.name in origins and not tensor.metadata_props:
+            _note_origins(graph.initializer[-1], origins[tensor.name])
+    _take_out_repeats(file)
+
+
+def _note_origins(tensor: "TensorProto", names: set[str]) -> None:
+    tensor.metadata_props.add(key=FOLDED_FROM, value=repr(sorted(names)))
+
+
+def _take_out_repeats(file: OnnxFile) -> None:
+    """A weight that was stored after it was expanded becomes an Expand of that weight."""
+    from onnx import helper, numpy_helper
+
+    graph, tensors = file.model.graph, _float_initializers(file)
+    origins, inputs = folded_from(graph), {each.name for each in graph.input}
+    parameters = {each.name for each in stored_in_pytorch(graph).values() if each.is_parameter}
+    for name, tensor in tensors.items():
+        sources, shape = origins.get(name, set()), tuple(tensor.dims)
+        if not (weights := sources & parameters) or name in inputs or name in weights or not math.prod(shape):
+            continue
+        data = file.read(tensor)
+        # A layer on a first state of zeros leaves its bias in each row.
+        biases = [x for x in sorted(weights) if x in tensors and tuple(tensors[x].dims) == shape[-1:]]
+        is_expanded = any(re.fullmatch(r"(expand|repeat)(_\d+)*", each) for each in (name, *sources))
+        if not (source := next((x for x in biases if (file.read(tensors[x]) == data).all()), "")):
+            if not is_expanded or len(weights) > 1 or (once := _without_repeats(data)).shape == shape:
+                continue
+            graph.initializer.append(numpy_helper.from_array(once, source := f"{name}_once"))
+            _note_origins(graph.initializer[-1], weights)
+        tensor.CopyFrom(numpy_helper.from_array(np.array(shape, np.int64), f"{name}_shape"))
+        graph.node.insert(0, helper.make_node("Expand", [source, tensor.name], [name]))
+
+
+def _without_repeats(data: Array) -> Array:
+    """Of a weight that is still all zeros, only the batch axis is known to repeat."""
+    for axis in range(data.ndim - 1)[: 1 if data.min() == data.max() else None]:
+        data = first if (data == (first := data.take([0], axis))).all() else data
+    return data
 
 
 def _separate_identities(file: OnnxFile, tensors: Tensors) -> Tensors:
@@ -59,7 +104,7 @@ def _separate_identities(file: OnnxFile, tensors: Tensors) -> Tensors:
 
 def _is_same_module(first: "NodeProto | None", again: "NodeProto | None") -> bool:
     """The older exporter numbers a module's later calls, and transposes its weight anew for each."""
-    if first is None or again is None or not (path := module_of(first)):
+    if first is None or again is None or first.op_type != again.op_type or not (path := module_of(first)):
         return False
     pairs = zip_longest(path.split("."), module_of(again).split("."), fillvalue="")
     return all(a in (b, re.sub(r"_\d+$", "", b)) for a, b in pairs)
@@ -91,7 +136,8 @@ def _separate_uses(file: OnnxFile, tensors: Tensors) -> Tensors:
         is_uniform, names = len(np.unique(file.read(tensor))) == 1, dict[str, str]()
         for node, place in uses[name]:
             new = original_of(node, place)
-            if name not in real and (owner := new or module_of(node) * is_uniform):
+            use = f"{module_of(node)} {node.op_type}" if is_uniform and module_of(node) else ""
+            if name not in real and (owner := new or use):
                 new = names.setdefault(owner, f"{name}_{len(names)}" if names else name)
             if new and new not in taken and copies.setdefault(new, tensor) is tensor:
                 node.input[place] = new

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from onnx import GraphProto, NodeProto
 
+FOLDED_FROM = "pkg.onnxscript.optimizer.folded_from"
+
 
 class Stored(NamedTuple):
     """A parameter, a buffer or a constant, under its name in PyTorch."""
@@ -33,6 +35,16 @@ def stored_in_pytorch(graph: "GraphProto") -> dict[str, Stored]:
     signature = _note(graph, "export.ExportedProgram.graph_signature")
     rows = re.findall(r"^(\w+): (PARAMETER|BUFFER|CONSTANT_TENSOR) target='([^'\n]+)'", signature, re.M)
     return {operand: Stored(name, kind == "PARAMETER") for operand, kind, name in rows}
+
+
+def folded_from(graph: "GraphProto") -> dict[str, set[str]]:
+    """For each tensor that the newer exporter computed in advance, the names of all that went into it."""
+    return {
+        str(owner.name): set(re.findall(r"'([^']*)'", str(note.value)))
+        for owner in (*graph.value_info, *graph.initializer)
+        for note in owner.metadata_props
+        if note.key == FOLDED_FROM
+    }
 
 
 def operands_of(node: "NodeProto") -> list[str]:

@@ -70,11 +70,12 @@ class Store:
         if restoring.unfit(checkpoint, saved) or (absent and not self._init_missing):
             raise restoring.mismatch_error(checkpoint, saved, may_lack=self._init_missing)
         if absent:
-            log.warning(
-                "%s lacks these, so they start afresh: %s",
-                checkpoint,
-                listing([x.key for x in absent], 100),
-            )
+            # A large model's slots would hide the variables among them.
+            slots = [x.key for x in absent if x.owner]
+            hidden = set(slots[_LISTED:])
+            named = listing([x.key for x in absent if x.key not in hidden], 100)
+            more = f", and {len(hidden)} more slots" if hidden else ""
+            log.warning("%s lacks these, so they start afresh: %s%s", checkpoint, named, more)
 
     def adopt(self, states: Iterable[State], scratch_bytes: int) -> None:
         """Allocate and fill those of the states that are new."""

@@ -138,6 +138,32 @@ class Fresh(nn.Module):
         return self.norms(self.encoder(x))
 
 
+class Affine(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.zeros(6)), nn.Parameter(torch.zeros(6))
+
+    def forward(self, x):
+        return x + x.tanh() * self.weight.view(1, 1, 6) + self.bias.view(1, 1, 6)
+
+
+class Fixed(Fresh):
+    """Exported at one shape, so that its token, its positions and its first state are stored expanded."""
+
+    def __init__(self):
+        nn.Module.__init__(self)
+        self.token, self.affine = nn.Parameter(torch.randn(1, 1, 6)), Affine()
+        self.places, self.kinds, self.cell = nn.Embedding(9, 6), nn.Embedding(2, 6), nn.LSTMCell(6, 6)
+
+    def forward(self, x):
+        x = torch.cat([self.token.expand(len(x), -1, -1), x], 1) + self.places(torch.arange(3))
+        x = self.affine(x + self.kinds(torch.zeros(1, dtype=torch.long).expand(x.shape[:2])))
+        state = None
+        for each in x.unbind(1):
+            state = self.cell(each, state)
+        return state[0] * 5
+
+
 class InvertedResidual(nn.Module):
     def __init__(self):
         super().__init__()
@@ -185,6 +211,7 @@ ARCHITECTURES = {
     "recurrent": (Recurrent, series),
     "shared": (Shared, series),
     "fresh": (Fresh, series),
+    "fixed": (Fixed, lambda *_: {"x": torch.randn(3, 2, 6)}),
     "mobile": (mobile, images),
     "unet": (UNet, images_of_any_size),
     "bert": (lambda: Text(hf.BertModel(hf.BertConfig(**_TEXT, pad_token_id=None), False)), masked_ids),

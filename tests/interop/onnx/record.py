@@ -20,11 +20,11 @@ RATE, STEPS = 0.05, 4
 
 
 def built(make):
-    """Exporters merge equal weights, so only the model that tests this is left at its start."""
+    """Exporters merge equal weights, so only the models that test this are left at their start."""
     model = make().eval()
     with torch.no_grad():
         for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
-            if make is not Fresh and (tensor.requires_grad or "running_" in name):
+            if not isinstance(model, Fresh) and (tensor.requires_grad or "running_" in name):
                 tensor += 0.1 * torch.randn_like(tensor)
     return model
 

@@ -16,6 +16,10 @@ def normal(*shape):
     return RANDOM.normal(size=shape).astype(np.float32)
 
 
+def graph_of(nodes, **initializers):
+    return parsed(f"g (float[n, 4] x) => (float[n, 4] y) {{ {nodes} }}", **initializers)
+
+
 def one_step(folder, feeds):
     """The keys of the variables that it changes."""
     train = {"op": "Minimize", "loss": "loss", "optimizer": "GradientDescent", "lr": 0.1}
@@ -36,11 +40,18 @@ def test_only_weights_are_trained_though_no_name_tells(tmp_path):
         halved = Mul(normal, j) masked = Add(halved, k) capped = Clip(masked, , l) y = Softmax(capped)"""
     vectors = {name: abs(normal(4)) for name in "azdefgi"}
     constants = {"j": np.float32(0.5), "k": np.float32([0, 0, -1e9, 0]), "l": np.float32(0.2)}
-    model = parsed(
-        f"g (float[n, 4] x) => (float[n, 4] y) {{ {nodes} }}", c=normal(4, 4), **vectors, **constants
-    )
-    imported(model, tmp_path)
+    imported(graph_of(nodes, c=normal(4, 4), **vectors, **constants), tmp_path)
     assert one_step(tmp_path, {"x": normal(5, 4)}) == set("cdef")
+
+
+def test_the_zeros_that_a_recurrence_starts_from_are_not_trained(tmp_path):
+    nodes = """
+        size = Shape(x) h = Expand(val_1, size) a = MatMul(h, val_2) b = MatMul(val_3, val_2)
+        c = MatMul(x, val_2) kept = Mul(c, val_4) added = MatMul(c, val_5) y = Sum(a, b, c, kept, added)"""
+    shapes = {"val_1": (), "val_3": (1, 4), "val_4": (1, 4), "val_5": (4, 4)}
+    zeros = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+    imported(graph_of(nodes, val_2=normal(4, 4), **zeros), tmp_path)
+    assert one_step(tmp_path, {"x": normal(5, 4)}) == {"val_2", "val_5"}
 
 
 @pytest.mark.parametrize(
@@ -62,8 +73,7 @@ def test_only_weights_are_trained_though_no_name_tells(tmp_path):
 def test_a_weight_within_a_subgraph_is_trained_and_handed_back(nodes, tmp_path):
     constants = """zero = Constant<value_float = 0.0>() three = Constant<value_int = 3>()
         yes = Constant<value = bool {1}>() start = Constant<value_floats = [0.0, 1.0, 0.0, 1.0]>()"""
-    model = parsed(f"g (float[n, 4] x) => (float[n, 4] y) {{ {constants} {nodes} }}", w=normal(4, 4))
-    imported(model, tmp_path)
+    imported(graph_of(f"{constants} {nodes}", w=normal(4, 4)), tmp_path)
     x = normal(3, 4)
     assert one_step(tmp_path, {"x": x}) == {"w"}
     trainops.convert_checkpoint(tmp_path / "tuned.h5", tmp_path / "like.onnx", like=tmp_path / "model.onnx")
@@ -78,7 +88,7 @@ def test_a_weight_within_a_subgraph_is_trained_and_handed_back(nodes, tmp_path):
 
 
 def test_a_model_with_external_data_and_awkward_names(tmp_path):
-    model = parsed("g (float[n, 4] x) => (float[n, 4] y) { y = MatMul(x, w) }", w=(w := normal(4, 4)))
+    model = graph_of("y = MatMul(x, w)", w=(w := normal(4, 4)))
     (node,), graph = model.graph.node, model.graph
     graph.input[0].name = node.input[0] = "input.1"
     graph.initializer[0].name = node.input[1] = "a: b\nops: {}"

@@ -15,7 +15,7 @@ from onnx import NodeProto, TensorProto
 from trainops.base.dtypes import Array, is_inexact
 from trainops.checkpoint.onnx_copies import MADE_UP
 from trainops.checkpoint.onnx_file import OnnxFile
-from trainops.checkpoint.onnx_origins import module_of, stored_in_pytorch
+from trainops.checkpoint.onnx_origins import folded_from, module_of, stored_in_pytorch
 from trainops.interop.onnx.importer import graphs
 
 
@@ -28,7 +28,8 @@ class Role(enum.Enum):
 
 # The inputs of each op that hold weights.
 _SLOTS: dict[str, Sequence[int]] = {
-    **dict.fromkeys(["Conv", "ConvTranspose", "CausalConvWithState", "PRelu", "BatchNormalization"], (1, 2)),
+    **dict.fromkeys(["Conv", "ConvTranspose", "CausalConvWithState", "PRelu"], (1, 2)),
+    "BatchNormalization": (0, 1, 2),  # The first, where it standardises a kernel.
     **dict.fromkeys([f"{kind}Normalization" for kind in ("Layer", "RMS", "Group", "Instance")], (1, 2)),
     **dict.fromkeys(["MatMul", "Gemm", "Einsum", "GroupedMatMul"], (0, 1, 2, 3)),
     **dict.fromkeys(["RNN", "GRU", "LSTM"], (1, 2, 3, 7)),
@@ -73,6 +74,20 @@ def _is_sinusoidal(data: Array) -> bool:
     return bool(np.allclose(np.square(rows[-3:], dtype=float).sum(1), rows.shape[1] / 2, rtol=1e-2))
 
 
+def _is_learned_table(data: Array) -> bool:
+    """Masks and tables of distances hold zeros, and the rows of sinusoids are all of one length."""
+    if np.squeeze(data).ndim < 2 or not data.all() or (data <= -_MASKING).any():
+        return False
+    squares = np.square(data, dtype=float).sum(-1)
+    return bool(squares.min() < 0.98 * squares.max())
+
+
+def _is_first_state(data: Array, node: NodeProto, place: int) -> bool:
+    """The zeros that an unrolled recurrence starts from."""
+    is_state = node.op_type == "Mul" or (node.op_type in ("MatMul", "Gemm") and place == 0)
+    return is_state and not data.any()
+
+
 def _owner(name: str) -> str:
     return _WRAPPING.sub("", name).rpartition(".")[0].removesuffix(".parametrizations")
 
@@ -107,12 +122,10 @@ class Roles:
                     self._uses[owner, name].append((node, place))
         self._initializers = {each.name for each in graph.initializer}
         self._notes = dict(stored_in_pytorch(graph).values())
-        folded = (
-            name
-            for name, is_parameter in self._notes.items()
-            if is_parameter and name not in self._initializers
-        )
-        self._folded_modules = {_owner(name) for name in folded}
+        self._origins = folded_from(graph) if self._notes else {}
+        self._parameters = {name for name, is_parameter in self._notes.items() if is_parameter}
+        self._folded = self._parameters - self._initializers
+        self._folded_modules = {_owner(name) for name in self._folded}
         self._buffers = set(
             _after_buffers(graph.initializer if file.model.producer_name == "pytorch" else ())
         )
@@ -157,14 +170,18 @@ class Roles:
         modules = {module_of(node) for node, _ in uses}
         if name in self._notes:
             is_weight = self._notes[name]
+        elif name in self._origins and self._origins[name].isdisjoint(self._parameters):
+            is_weight = False
+        elif data.ndim and not self._folded.isdisjoint(self._origins.get(name, ())):
+            is_weight = not (data <= -_MASKING).any()  # A mask may have been added to it.
         elif self._notes and any(modules) and self._folded_modules.isdisjoint(modules):
             is_weight = False  # No parameter of those modules is unaccounted for.
         elif _is_mask(data) or _is_sinusoidal(data):
             is_weight = False
+        elif is_made_up:
+            is_weight = self._serves_as_weight(name, data, uses)
         else:
-            is_weight = (
-                self._serves_as_weight(data, uses) if is_made_up else self._is_named_weight(name, data, uses)
-            )
+            is_weight = self._is_named_weight(name, data, uses)
         return Role.WEIGHT if is_weight else Role.CONSTANT if is_made_up or data.size == 1 else Role.BUFFER
 
     def _is_named_weight(self, name: str, data: Array, uses: Sequence[tuple[NodeProto, int]]) -> bool:
@@ -172,7 +189,7 @@ class Roles:
             return told
         if name in self._buffers:
             return False
-        if self._serves_as_weight(data, uses):
+        if self._serves_as_weight(name, data, uses):
             return True
         scales_input = all(node.op_type in ("Sub", "Div") or self._is_early(node) for node, _ in uses)
         # PyTorch's names have dots, and a scalar that has such a name is no literal.
@@ -181,9 +198,14 @@ class Roles:
     def _is_early(self, node: NodeProto) -> bool:
         return not self._raw.isdisjoint(node.output) and node.op_type in (*_ARITHMETIC, "Where", "Equal")
 
-    def _serves_as_weight(self, data: Array, uses: Sequence[tuple[NodeProto, int]]) -> bool:
+    def _serves_as_weight(self, name: str, data: Array, uses: Sequence[tuple[NodeProto, int]]) -> bool:
         """Exporters make up names both for weights that they have transposed and for constants."""
-        for node, place in uses:
+        is_of_stored = name.startswith("onnx::")  # The older exporter made it of parameters or buffers.
+        for node, place in uses if data.ndim else ():
+            if _is_first_state(data, node, place) and not is_of_stored:
+                continue
+            if is_of_stored and node.op_type == "Add" and _is_learned_table(data):
+                return True
             if place in _SLOTS.get(node.op_type, ()):
                 # A group norm has plain ones and zeros here, and rotary frequencies are one column.
                 is_filler = node.op_type == "InstanceNormalization" and np.isin(data, (0, 1)).all()
