@@ -17,9 +17,9 @@ from trainops.compiler.graph.nodes import show
 from trainops.data import files
 from trainops.data.messages import listed
 from trainops.data.read import Reading, read_feeds
-from trainops.data.rows import Held, Portion, finish
+from trainops.data.rows import Portion, finish
 from trainops.data.schema import Encoding
-from trainops.data.sparse import SparseMatrix
+from trainops.data.sparse import Held, SparseMatrix
 from trainops.data.table.stash import slices
 from trainops.data.tables import Tables
 from trainops.errors import InputError, did_you_mean, log

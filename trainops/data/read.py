@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from trainops.base.dtypes import Array
 from trainops.data.files import joined, read_bytes
 from trainops.data.messages import blaming
-from trainops.data.rows import Held, Portion, finish
+from trainops.data.rows import Portion, finish
+from trainops.data.sparse import Held
 from trainops.data.tables import Tables
 from trainops.errors import InputError, log
 from trainops.spec.source import COLUMN_FORMATS, PAIR_FORMATS, Source

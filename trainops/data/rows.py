@@ -9,7 +9,7 @@ import numpy as np
 
 from trainops.base.dtypes import Array
 from trainops.data.messages import listed
-from trainops.data.sparse import SparseMatrix
+from trainops.data.sparse import Held
 from trainops.data.table.stash import StashWriter, slices
 from trainops.data.tables import Tables
 from trainops.errors import InputError, log
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from trainops.data.table.encode.feed import ParsedFeed
 
 Portion: TypeAlias = Literal["all", "training", "validation"]
-Held: TypeAlias = Array | SparseMatrix
 
 
 class Finished(NamedTuple):

@@ -1,7 +1,7 @@
 """The value of a sparse feed."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -56,3 +56,6 @@ class Entries(NamedTuple):
         if as_written:
             firsts, sums = firsts[back := np.argsort(firsts)], sums[back]
         return Entries(rows[firsts], columns[firsts], sums)
+
+
+Held: TypeAlias = Array | SparseMatrix

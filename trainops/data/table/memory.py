@@ -9,9 +9,8 @@ import numpy as np
 
 from trainops.base.dtypes import Array
 from trainops.data.messages import blaming
-from trainops.data.rows import Held
 from trainops.data.schema import Schema
-from trainops.data.sparse import Entries, SparseMatrix
+from trainops.data.sparse import Entries, Held, SparseMatrix
 from trainops.data.table.encode.direct import Encoder, NeedsColumns
 from trainops.data.table.frame import Frame, heading_of, names_in
 from trainops.data.table.parse.blocks import Block, Reconsider, Wants

@@ -8,9 +8,8 @@ import numpy as np
 
 from trainops.base.dtypes import INT64, Array, is_float
 from trainops.data.loaded import Data, Loaded
-from trainops.data.rows import Held
 from trainops.data.schema import Schema
-from trainops.data.sparse import SparseMatrix
+from trainops.data.sparse import Held, SparseMatrix
 from trainops.session.prediction.inputs import Given
 from trainops.spec.model import Spec
 

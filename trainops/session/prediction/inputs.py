@@ -8,9 +8,8 @@ import numpy as np
 
 from trainops.base.dtypes import FLOAT64, INT64, Array, DType, exact_integers, is_float, is_inexact
 from trainops.compiler.graph.nodes import show
-from trainops.data.rows import Held
 from trainops.data.schema import Encoding, Schema
-from trainops.data.sparse import SparseMatrix
+from trainops.data.sparse import Held, SparseMatrix
 from trainops.data.table.frame import PLAIN_CELLS, names_in
 from trainops.data.table.memory import Encoders
 from trainops.errors import InputError
