@@ -153,6 +153,7 @@ def _maths():
     yield Case("Erfc", x=f32(9, low=-5, high=5))
     yield Case("Xdivy", x=np.array([0, 0, 0, 3.0]), y=np.array([0, np.nan, 2, 2]), smooth=False)
     yield Case("Xdivy", x=draw(3), y=draw(3, low=0.5))
+    yield Case("Erfinv", x=np.linspace(-0.9, 0.9, 7, dtype=F32))
 
 
 def _special_functions():

@@ -7,7 +7,7 @@ import trainops
 from tests.interop.tensorflow.recordings import RECORDED
 from trainops.checkpoint import open_checkpoint
 
-TRAINED = sorted(path.stem for path in RECORDED.glob("*.zip") if not path.stem.startswith("unsupported"))
+TRAINED = sorted({path.stem for path in RECORDED.glob("*.zip")} - {"unsupported_ref", "saved_models"})
 # Compiling takes longer than these steps do, so only a few graphs go through it.
 COMPILED = ["conditions_v2", "embeddings_ref", "exact_types_ref", "replicas_ref"]
 ROUNDING = {"float32": 1e-5, "float64": 1e-12}
