@@ -100,8 +100,9 @@ class Worker:
 
     def _reply(self) -> Any:
         if not (line := self._process.stdout.readline()):
+            ending = f"{' '.join(self._arguments)} ended with status {self._process.wait()}"
             self._errors.seek(0)
-            raise SystemExit(f"{' '.join(self._arguments)} failed:\n{self._errors.read()[-3000:]}")
+            raise SystemExit(f"{ending}:\n{self._errors.read()[-3000:]}")
         return json.loads(line)
 
     def take_turn(self) -> None:

@@ -250,7 +250,7 @@ def make_trainer(peer: Callable[[Arrays, Arrays], Trainer], folder: Path) -> Tra
 def _restore_train_save(peer: str, folder: Path, steps: int) -> None:
     trainer = make_trainer(functools.partial(PEERS[peer], SMALL_MLP), folder)
     losses = trainer.run(np.arange(steps * SMALL_MLP.batch).reshape(steps, -1) % SMALL_MLP.rows)
-    with h5py.File(folder / "end.h5", "w") as file:
+    with h5py.File(folder / "end-of-peer.h5", "w") as file:
         for i, tensor in enumerate(trainer.state()):
             file[str(i)] = np.asarray(tensor)
     print(float(losses[-1]))

@@ -26,8 +26,7 @@ def _prepare(folder: Path) -> None:
 
 
 def _last_line(folder: Path, *command: str) -> str:
-    done = subprocess.run([sys.executable, *command], cwd=folder, capture_output=True, text=True, check=True)
-    return done.stdout.splitlines()[-1]
+    return subprocess.check_output([sys.executable, *command], cwd=folder, text=True).splitlines()[-1]
 
 
 def _trainops(folder: Path) -> Trial:
