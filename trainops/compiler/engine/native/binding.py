@@ -5,14 +5,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 
-from trainops.base.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array, is_half
+from trainops.base.dtypes import FLOAT32, FLOAT64, INT64, Array, is_half
 from trainops.compiler.engine.host import HostMemory
 from trainops.compiler.engine.native import lines, loops
 from trainops.compiler.engine.native import routines as compiled
 from trainops.compiler.engine.native.approximations import expanded
 from trainops.compiler.engine.native.assembly import Function
 from trainops.compiler.engine.native.calls import CHUNKS_PER_THREAD, UNSPLIT, Argument, Binding
-from trainops.compiler.engine.native.jit import Source, target
+from trainops.compiler.engine.native.jit import Source
 from trainops.compiler.engine.native.nests import Operand
 from trainops.compiler.engine.native.products.binding import bind_product
 from trainops.compiler.graph import routines
@@ -176,10 +176,7 @@ class Binder:
 
 
 def _compiles(formula: Formula) -> bool:
-    return not any(
-        term.dtype.kind == "c" or (term.dtype == FLOAT16 and not target().converts_float16)
-        for term in formula.terms
-    )
+    return not any(term.dtype.kind == "c" for term in formula.terms)
 
 
 def _operand(access: Access, slot: int) -> Operand:

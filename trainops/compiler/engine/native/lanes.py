@@ -13,7 +13,6 @@ from trainops.base.dtypes import (
     FLOAT64,
     INT32,
     INT64,
-    UINT32,
     Array,
     DType,
     is_bfloat16,
@@ -21,6 +20,8 @@ from trainops.base.dtypes import (
     is_half,
 )
 from trainops.compiler.engine.native.assembly import Cell, Function, Word
+from trainops.compiler.engine.native.jit import target
+from trainops.compiler.scalar import halves
 from trainops.compiler.scalar.formula import Formula
 from trainops.compiler.scalar.functions import definition
 
@@ -39,9 +40,14 @@ def register_type(dtype: DType) -> str:
     return "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
 
 
+def _is_converted_by_formula(dtype: DType) -> bool:
+    """Without the instruction, LLVM would call a routine that the process may not have."""
+    return is_bfloat16(dtype) or (is_half(dtype) and not target().converts_float16)
+
+
 def memory_type(dtype: DType) -> str:
     if is_half(dtype):
-        return "i16" if is_bfloat16(dtype) else "half"
+        return "i16" if _is_converted_by_formula(dtype) else "half"
     return "i8" if dtype == BOOL else register_type(dtype)
 
 
@@ -108,21 +114,17 @@ class Printer:
         raw, lanes = f"<{width} x {memory_type(dtype)}> {name}", Lanes(name, dtype, width)
         if dtype == BOOL:
             return self._new(f"icmp ne {raw}, zeroinitializer", dtype, width)
-        if is_bfloat16(dtype):
-            bits = self._new(f"zext {raw} to <{width} x i32>", UINT32, width)
-            return self._new(f"bitcast {self._with('shl', bits, 16)} to {lanes.kind}", dtype, width)
+        if _is_converted_by_formula(dtype):
+            bits = self._new(f"zext {raw} to <{width} x i32>", INT32, width)
+            return self.evaluate(halves.widening(dtype), [bits])[0]._replace(dtype=dtype)
         return self._new(f"fpext {raw} to {lanes.kind}", dtype, width) if is_half(dtype) else lanes
 
     def encode(self, x: Lanes) -> str:
         """A vector as memory is to hold it, with its type. A half type rounds to nearest even."""
         raw, value = f"<{x.width} x {memory_type(x.dtype)}>", self.function.value
-        if is_bfloat16(x.dtype):
-            bits = self.operate("bitcast", UINT32, [x])
-            bias = self._with("add", self._with("and", self._with("shr", bits, 16), 1), 0x7FFF)
-            rounded = self._with("shr", self.operate("add", UINT32, [bits, bias]), 16)
-            nan = self.operate("ne", BOOL, [x, x])
-            top = self.operate("where", UINT32, [nan, constant(0x7FC0, UINT32, x.width), rounded])
-            return f"{raw} {value(f'trunc {top} to {raw}')}"
+        if _is_converted_by_formula(x.dtype):
+            (bits,) = self.evaluate(halves.narrowing(x.dtype), [x._replace(dtype=FLOAT32)])
+            return f"{raw} {value(f'trunc {bits} to {raw}')}"
         if x.dtype == BOOL or is_half(x.dtype):
             return f"{raw} {value(f'''{'zext' if x.dtype == BOOL else 'fptrunc'} {x} to {raw}''')}"
         return str(x)
