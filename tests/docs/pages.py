@@ -10,18 +10,16 @@ ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
-_FLOAT = r"-?\d+\.\d+(?:e-?\d+)?"
-
 
 def blocks(page, language):
     return [text for kind, text in FENCE.findall(page.read_text()) if kind == language]
 
 
-def follow(page, folder, *, exact, programs=Path(sys.executable).parent):
+def follow(page, folder, *, programs=Path(sys.executable).parent):
     """Save each YAML block that starts with its file's name, and run each command of each console block.
 
-    What a command prints must be what the page shows, where `...` stands for any lines. Unless `exact`,
-    any float matches any other. A command must fail if, and only if, the page shows an error.
+    What a command prints must be what the page shows, where `...` stands for any lines.
+    A command must fail if, and only if, the page shows an error.
     """
     assert Path(programs, "trainops").exists()
     environment = {**os.environ, "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
@@ -33,15 +31,14 @@ def follow(page, folder, *, exact, programs=Path(sys.executable).parent):
     for command, shown in commands:
         merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         done = subprocess.run(command, shell=True, cwd=folder, env=environment, text=True, **merged)
-        assert re.fullmatch(_pattern(shown, exact), done.stdout), f"$ {command}\n{done.stdout}"
+        assert re.fullmatch(_pattern(shown), done.stdout), f"$ {command}\n{done.stdout}"
         assert bool(done.returncode) == ("error: " in shown), command
     return len(commands)
 
 
-def _pattern(shown, exact):
+def _pattern(shown):
     def line_pattern(line):
-        texts = [line] if exact else re.split(_FLOAT, line)
-        return _FLOAT.join(" +".join(map(re.escape, re.split(" +", text))) for text in texts)
+        return " +".join(map(re.escape, re.split(" +", line)))
 
     return "".join(
         r"(?:.*\n)*" if line == "..." else line_pattern(line) + r"\n" for line in shown.splitlines()

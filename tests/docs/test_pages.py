@@ -1,4 +1,5 @@
 import doctest
+import json
 import math
 import re
 import shlex
@@ -17,9 +18,9 @@ from trainops.spec.variables import KEYS
 from trainops_cli.main import main
 
 
-@pytest.mark.parametrize(("name", "exact"), [("tutorial", False), ("commands", False), ("spec", True)])
-def test_commands_print_what_the_page_shows(name, exact, tmp_path):
-    assert follow(DOCS / f"{name}.md", tmp_path, exact=exact) >= 5
+@pytest.mark.parametrize("name", ["tutorial", "commands", "spec"])
+def test_commands_print_what_the_page_shows(name, tmp_path):
+    assert follow(DOCS / f"{name}.md", tmp_path) >= 5
 
 
 def test_the_readmes_model_stops_early_and_tells_the_digits(tmp_path, monkeypatch):
@@ -31,6 +32,14 @@ def test_the_readmes_model_stops_early_and_tells_the_digits(tmp_path, monkeypatc
     assert "stopped early" in train.stderr and infer.exit_code == 0
     digits = np.genfromtxt("configs/digits_test.csv", delimiter=",", names=True)["digit"]
     assert np.mean(np.loadtxt("guesses.csv", skiprows=1) == digits) > 0.94
+
+
+def test_the_readmes_first_run_reaches_97_percent(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "configs").symlink_to(ROOT / "configs")
+    (arguments,) = re.findall(r"\.venv/bin/trainops (.*)", (ROOT / "README.md").read_text())
+    done = CliRunner().invoke(main, shlex.split(arguments))
+    assert json.loads(done.stdout.splitlines()[-1])["val_accuracy"] >= 0.97
 
 
 def test_the_python_page(tmp_path, monkeypatch):
