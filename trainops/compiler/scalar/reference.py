@@ -135,9 +135,13 @@ def _function(op: str, args: Sequence[Array]) -> Array:
 
 @functools.cache
 def _calls(op: str, dtype: DType, rare: bool) -> Callable[[Sequence[Array]], list[Array]]:
-    """A function's long formula as bare NumPy calls. Each value is freed after its last reader."""
     definition = functions.definition(op, dtype)
-    terms, results = definition.rare if rare and definition.rare else definition.usual
+    return bare_calls(definition.rare if rare and definition.rare else definition.usual)
+
+
+def bare_calls(formula: Formula) -> Callable[[Sequence[Array]], list[Array]]:
+    """A function's long formula as NumPy calls. Each value is freed after its last reader."""
+    terms, results = formula
     last_reader = {arg: index for index, term in enumerate(terms) for arg in term.args if arg not in results}
     start: list[Any] = [term.constant if term.op == "const" else None for term in terms]
     inputs = [index for index, term in enumerate(terms) if term.op == "input"]
