@@ -28,6 +28,8 @@ def bind_product(work: Product, threads: int) -> Binding:
     threads, (height, width) = min(threads, max(1, grains)), _tile(dtype)
     if grains and most(n) <= width // 2:
         width //= 2
+    elif grains and most(m) > _FEW_ROWS and _suits_wide_tile(b):
+        height, width = 6, 2 * width
     elif most(m) <= _FEW_ROWS and most(n) * most(k) >= _GRAIN // 16 and most(n) >= 4 * width:
         # Each sum waits for its last turn, so fewer rows need more columns to keep the CPU busy.
         height, width = max(most(m), 1), width * (4 // max(most(m), 1))
@@ -82,6 +84,14 @@ def _tile(dtype: DType) -> tuple[int, int]:
     return 8 if line_bytes > 64 else 6, line_bytes // dtype.itemsize
 
 
+def _suits_wide_tile(b: Matrices) -> bool:
+    """Four of the widest vectors a row need fewer loads than two, unless b fills them badly."""
+    vector_bytes, n = jit.target().vector_bytes, most(b.shape[-1])
+    half = 2 * vector_bytes // b.access.dtype.itemsize
+    is_in_halves = _are_neighbours(b.columns, half) and not _are_neighbours(b.columns, 2 * half)
+    return vector_bytes == 64 and not is_in_halves and (-n % (2 * half) < half or n > 16 * half)
+
+
 def _are_neighbours(runs: Sequence[Run], count: int) -> bool:
     """Whether positions are contiguous within each group of `count`."""
     return runs[-1].stride == 1 and (len(runs) == 1 or most(runs[-1].length) % count == 0)
@@ -93,7 +103,7 @@ def _packer(b: Matrices, width: int, *, is_reused: bool) -> Source | None:
         contiguous = _are_neighbours(b.rows, packing.LANE_BYTES // dtype.itemsize)
         return Source(packing.write_transposed, (dtype, width, contiguous))
     has_panels = isinstance(n, int) and n % width == 0 and len(b.rows) == 1
-    if has_panels and (b.rows[0].stride <= PANEL_COLUMNS or not is_reused):
+    if has_panels and (b.rows[0].stride <= max(width, PANEL_COLUMNS) or not is_reused):
         return None
     return Source(packing.write_lines, (dtype, width))
 

@@ -3,6 +3,7 @@
 from trainops.base.dtypes import DType
 from trainops.base.memory import CACHE_LINE
 from trainops.compiler.engine.native.assembly import Cell, Function, Word
+from trainops.compiler.engine.native.jit import target
 from trainops.compiler.engine.native.lanes import Lanes
 from trainops.compiler.engine.native.products.elements import Elements
 
@@ -53,12 +54,19 @@ def _tile(e: Elements, panel: str, height: int, width: int) -> list[Lanes]:
             operands = [e.load(e.at(line, offset), 1), right, zero._replace(name=total.get())]
             total.set(e.printer.operate("fma", e.dtype, operands).name)
 
-    with f.loop(0, whole := f.binary("and", "%depth", -_UNROLLED), _UNROLLED) as i:
-        for j in range(_UNROLLED):
-            multiply(f.add(i, j))
+    whole: Word = 0
+    if _is_unrolled(width * e.dtype.itemsize):
+        with f.loop(0, whole := f.binary("and", "%depth", -_UNROLLED), _UNROLLED) as i:
+            for j in range(_UNROLLED):
+                multiply(f.add(i, j))
     with f.loop(whole, "%depth") as i:
         multiply(i)
     return [zero._replace(name=total.get()) for total in sums]
+
+
+def _is_unrolled(line_bytes: int) -> bool:
+    """Given two vectors a row and registers to spare, LLVM loads later turns so early that they spill."""
+    return target().registers == 16 or line_bytes != 2 * target().vector_bytes
 
 
 def _write_tile(e: Elements, sums: list[Lanes], corner: str, count: Word) -> None:
