@@ -61,7 +61,7 @@ def _vowpal_wabbit(folder: Path) -> Trial:
     def train(passes: int) -> tuple[float, float]:
         start = time.perf_counter()
         workspace = vowpalwabbit.Workspace(
-            f"-d {folder}/rows.vw --cache_file {folder}/cache --passes {passes} --holdout_off "
+            f"-d {folder}/rows.vw --cache_file {folder}/vw.cache --passes {passes} --holdout_off "
             f"-b {_BITS} --quiet --noconstant --loss_function logistic "
             f"--ftrl --ftrl_alpha {_ALPHA} --ftrl_beta 1 --l1 0.1"
         )
