@@ -85,9 +85,10 @@ class Inference:
         """Outputs that have as many rows as the data, and are computed from it."""
         data = self._data
         names = data.batched or [name for name, x in data.feeds.items() if getattr(x.data, "ndim", 2)]
+        rows = {name: data.rows or len(data.feeds[name].data) for name in names}
         found: dict[str, int] = {}
         for name, x in whole.outputs.items():
-            lengths = {len(data.feeds[feed].data) for feed in self._feeds_of(name) if feed in names}
+            lengths = {rows[feed] for feed in self._feeds_of(name) if feed in rows}
             if x.shape and isinstance(x.shape[0], int) and x.shape[0] in lengths:
                 found[name] = x.shape[0]
         return {name for name, length in found.items() if length == max(found.values())}
