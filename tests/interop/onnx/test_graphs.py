@@ -98,3 +98,12 @@ def test_a_model_with_external_data_and_awkward_names(tmp_path):
     assert list(made.feeds) == ["input_1"]
     (y,) = outputs_of(tmp_path, {"input_1": (x := normal(2, 4))}).values()
     np.testing.assert_allclose(y, x @ w, atol=1e-6)
+
+
+def test_pytorchs_parameters_of_one_element_are_trained_whatever_their_names(tmp_path):
+    nodes = """two = Constant<value_float = 2.0>() h = MatMul(x, w) gated = Mul(h, alpha) s = Add(gated, h)
+        scaled = Mul(s, t) squared = Pow(scaled, two) y = Pow(squared, p)"""
+    model = graph_of(nodes, w=normal(4, 4), alpha=np.float32(0), t=np.float32([1]), p=np.float32(1.5))
+    model.producer_name = "pytorch"
+    imported(model, tmp_path)
+    assert one_step(tmp_path, {"x": normal(5, 4)}) == {"w", "alpha", "t", "p"}

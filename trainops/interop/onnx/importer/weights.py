@@ -129,6 +129,11 @@ class Roles:
         self._buffers = set(
             _after_buffers(graph.initializer if file.model.producer_name == "pytorch" else ())
         )
+        # PyTorch's older exporter, which numbers no nodes, keeps its literals out of the initializers.
+        is_older = file.model.producer_name == "pytorch" and not any(
+            node.name.startswith("node_") for node in graph.node
+        )
+        self._of_modules = {x for x in self._initializers if is_older and not MADE_UP.fullmatch(x)}
         self._raw = {each.name for each in graph.input} - self._initializers
         self._find_raw(graph.node)
 
@@ -164,7 +169,9 @@ class Roles:
         uses = list(self._final_uses(name))
         if any(node.op_type == "BatchNormalization" and place > 2 for node, place in uses):
             return Role.BUFFER
-        if any(node.op_type in _WITH_SETTINGS and place for node, place in uses):
+        is_stored = name in self._of_modules or name in self._parameters
+        settings = {node.op_type for node, place in uses if node.op_type in _WITH_SETTINGS and place}
+        if settings - ({"Pow"} if is_stored else set()):  # An exponent can be learnt.
             return Role.CONSTANT
         is_made_up = name not in self._notes if self._notes else bool(MADE_UP.fullmatch(name))
         modules = {module_of(node) for node, _ in uses}
@@ -182,7 +189,8 @@ class Roles:
             is_weight = self._serves_as_weight(name, data, uses)
         else:
             is_weight = self._is_named_weight(name, data, uses)
-        return Role.WEIGHT if is_weight else Role.CONSTANT if is_made_up or data.size == 1 else Role.BUFFER
+        is_literal = is_made_up or (data.size == 1 and not is_stored)
+        return Role.WEIGHT if is_weight else Role.CONSTANT if is_literal else Role.BUFFER
 
     def _is_named_weight(self, name: str, data: Array, uses: Sequence[tuple[NodeProto, int]]) -> bool:
         if (told := _told_by_name(name)) is not None:
@@ -193,7 +201,7 @@ class Roles:
             return True
         scales_input = all(node.op_type in ("Sub", "Div") or self._is_early(node) for node, _ in uses)
         # PyTorch's names have dots, and a scalar that has such a name is no literal.
-        return not scales_input and (data.size > 1 or "." in name)
+        return not scales_input and (data.size > 1 or "." in name or name in self._of_modules)
 
     def _is_early(self, node: NodeProto) -> bool:
         return not self._raw.isdisjoint(node.output) and node.op_type in (*_ARITHMETIC, "Where", "Equal")
