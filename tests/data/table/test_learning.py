@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pyarrow
 import pytest
+from pyarrow import parquet
 
 import trainops
 from tests.data.table import learning_cases as cases
@@ -152,3 +154,29 @@ def test_cells_with_several_texts_are_counted_and_stay_sparse(either_parser):
     assert results(spec, fetch=["squares"]) == {"squares": [82, 0, 200]}
     spec["feeds"]["g"] = {"column": "g", "split": "|", "buckets": 1}
     assert results(spec, fetch=["g @ [1.0]"]) == {"g @ [1.0]": [3, 0, 1]}
+
+
+def test_the_rows_that_are_not_dropped_get_a_line_each():
+    write("t.csv", "id,a / A, / B,3 / C,5")
+    spec = trainops.load_spec(spec_of({"a": {"column": "a", "missing": "drop"}}))
+    trainops.evaluate(spec, copy="id", out="scores.csv", engine="numpy")
+    assert Path("scores.csv").read_text() == "id,a\nB,3.0\nC,5.0\n"
+
+
+@pytest.mark.parametrize(("text", "line"), [('t / "" / x', 2), ('t / x / ""', 3), ("t,u / , / x,y", 2)])
+def test_an_empty_row_at_an_end_is_not_left_out_silently(either_parser, caplog, text, line):
+    write("t.csv", text)
+    assert results(spec_of({"t": {"column": "t", "vocabulary": ["x"]}})) == {"t": [0]}
+    assert f"t.csv:{line}: a row with no values is left out" in caplog.text
+
+
+def test_hashing_whole_numbers_that_were_written_as_floats_earns_a_warning(either_parser, caplog):
+    write("t.csv", "c,z / 1.0,0 / 2.0,0")
+    results(spec_of({"c": {"column": "c", "buckets": 100}}))
+    assert "'1.0' is hashed apart from '1', as Parquet" in caplog.text
+
+
+def test_a_mark_is_found_among_float32s():
+    parquet.write_table(pyarrow.table({"a": np.float32([1, -999.9])}), "t.parquet")
+    feeds = {"a": {"column": "a", "missing": 0, "missing_marks": [-999.9]}}
+    assert results(spec_of(feeds, "t.parquet")) == {"a": [1, 0]}

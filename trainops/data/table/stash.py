@@ -24,7 +24,7 @@ class Stash(NamedTuple):
 def key_for(*parts: object) -> str | None:
     """None if the first part is: what comes from something that cannot be kept cannot be either."""
     # Raise the number whenever the same input would give other arrays or facts.
-    return None if parts[0] is None else cache.key_of(3, *parts)
+    return None if parts[0] is None else cache.key_of(4, *parts)
 
 
 def fetch(key: str | None) -> Stash | None:

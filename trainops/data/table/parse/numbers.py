@@ -81,7 +81,7 @@ class NumberCollector(Collector):
         columns, facts = np.empty((len(positions), len(block))), dict[str, object]()
         for values, position in zip(columns, positions, strict=True):
             values[:], holes = self._floats(block, position)
-            if self._marks.numbers and (marked := np.isin(values, self._marks.numbers)).any():
+            if self._marks.numbers and (marked := np.isin(values, self._marked(block, position))).any():
                 values[marked], holes = np.nan, True
             if holes:
                 facts["holes"] = True
@@ -100,6 +100,12 @@ class NumberCollector(Collector):
     def add(self, piece: tuple[Array, dict[str, object]]) -> None:
         self.writer.append(values=piece[0])
         self.facts = piece[1] | self.facts
+
+    def _marked(self, block: Block, position: int) -> Array:
+        """The marks that are numbers, rounded as the column's own type has rounded them."""
+        kind = str(getattr(block.columns[position], "type", ""))
+        with np.errstate(over="ignore"):
+            return np.array(self._marks.numbers, {"float": "f4", "halffloat": "f2"}.get(kind, "f8"))
 
     def _floats(self, block: Block, position: int) -> tuple[Array, bool]:
         """A column, and whether any of it is missing."""

@@ -1,5 +1,6 @@
 """CSV and its kin. The text is cut into blocks of whole rows, and Arrow parses each as it is told."""
 
+import math
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -76,14 +77,12 @@ class TextTable(Table):
                 f"{self.file.path}: it is read as {self._layout.encoding}, and looks like UTF-8; if it is, "
                 "set `encoding: utf-8`, or its letters beyond ASCII will be misread"
             )
-        if inner := [
-            line
-            for line in self._blanks
-            if self.dialect.start < line < self._last[0] + self._keeps_blank_rows
-        ]:
+        # Spreadsheets leave bare separators below a table.
+        foot = self._last[0] + self._keeps_blank_rows if self.heading.width > 1 else math.inf
+        if blanks := [line for line in self._blanks if line < foot]:
             fate = "read as missing values" if self._keeps_blank_rows else "left out"
-            more = f", and {len(inner) - 1} more like it" if len(inner) > 1 else ""
-            warnings.append(f"{self.file.path}:{inner[0]}: a row with no values is {fate}{more}")
+            more = f", and {len(blanks) - 1} more like it" if len(blanks) > 1 else ""
+            warnings.append(f"{self.file.path}:{blanks[0]}: a row with no values is {fate}{more}")
         return warnings
 
     def _whole_rows(self) -> Iterator[Lines]:

@@ -1,5 +1,6 @@
 """Columns of text: hashed at once, numbered until a vocabulary gives them codes, or kept as they are."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -18,6 +19,8 @@ from trainops.data.table.stash import StashWriter
 from trainops.data.table.texts import TextRules
 
 _ROWS_CHECKED = 2000
+# How pandas writes the whole numbers of a column that has holes.
+_WIDENED = re.compile(r"(-?[0-9]+)\.0")
 
 
 class TextColumn(NamedTuple):
@@ -163,8 +166,11 @@ class BucketCollector(TextCollector):
             spellings: dict[str, str] = {}
             for place, text in enumerate(canonical(each or "") for each in cells.texts[:_ROWS_CHECKED]):
                 usual = spellings.setdefault(loosely(text), text)
+                if widened := _WIDENED.fullmatch(text):
+                    usual = widened[1]
                 if not text or usual != text:
                     slip = f"{quoted(text)} is hashed apart from {quoted(usual)}"
+                    slip += ", as Parquet or a DataFrame would give it" * bool(widened)
                     where = block.place(cells.first_row(place), position)
                     return f"{where}: {slip if text else 'empty cells are hashed too'}"
         return None

@@ -73,6 +73,7 @@ def sniff(file: TableFile, layout: Layout, clues: Clues) -> tuple[Dialect, Sampl
     if has_row_names := lacks_first_name(sample, width, clues):
         log.warning(
             f"{path}:{sample[0][0]}: the header has one name too few, so column 0 names the rows, as in R"
+            + "; if each line is one cell, set `separator: tab`" * (width == 2)
         )
         sample[0][1].insert(0, "")
         top, has_header = 0, True
