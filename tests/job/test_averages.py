@@ -47,6 +47,6 @@ def test_having_none_is_an_error():
         trainops.evaluate(spec, ema=True)
     trainops.train(spec, save="plain.h5", out="run.csv", engine="numpy")
     trainops.train(load(SPEC % "float32"), n=2, save="averaged.h5", out="other.csv", engine="numpy")
-    for files in (["plain.h5"], ["averaged.h5", "plain.h5"]):
-        with pytest.raises(trainops.InputError, match="holds no moving averages"):
+    for files, cause in (["plain.h5"], "holds no moving"), (["averaged.h5", "plain.h5"], "a later --restore"):
+        with pytest.raises(trainops.InputError, match=cause):
             trainops.evaluate(spec, restore=files, ema=True)

@@ -60,5 +60,5 @@ def test_a_checkpoint_that_does_not_fit_is_described_in_full():
         "  'dense/kernal' is missing; did you mean 'dense/kernel'?",
         "  'b' is float32[1], not float32[2]",
         "  'c' is float64[], not float32[]",
-        "To start these afresh, add --init-missing, and give each a shape.",
+        "Restore a file that has these, or start them with run-n --init-missing, and give each a shape.",
     ]

@@ -64,6 +64,8 @@ def stored_averages(checkpoint: Checkpoint | None) -> dict[str, str]:
         for key, average in averages(checkpoint.entries).items()
         if place(checkpoint.origin(average)) >= place(checkpoint.origin(key))
     }
+    if not found and averages(checkpoint.entries):
+        raise InputError("--ema: a later --restore replaces each variable that has a moving average")
     if not found:
         raise InputError(f"--ema: {checkpoint} holds no moving averages; train with 'ema' in Minimize")
     return found
@@ -140,7 +142,7 @@ def mismatch_error(
         lines.append(f"  '{state.key}' is {checkpoint.entries[state.key]}, not {wanted}")
     if absent:
         also = ", and give each a shape" if shapeless else ""
-        lines.append(f"To start these afresh, add --init-missing{also}.")
+        lines.append(f"Restore a file that has these, or start them with run-n --init-missing{also}.")
         if of_optimizers(states).issuperset(absent):
             lines.append("To start all the slots and counts afresh, add --fresh-optimizer.")
     return InputError("\n".join(lines))
