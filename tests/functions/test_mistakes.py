@@ -99,3 +99,18 @@ ONE = "define:\n  F(x): x + 1\n"
 )
 def test_is_refused(spec, words):
     assert words in refusal(spec)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        ("nn.LSTM(Zeros([8, 3]), 2)", "x must be [row, time, feature]; it is float32[8, 3]"),
+        ("nn.GRU(Zeros([1, 3]), 2)", "x must be [row, time, feature]"),
+        ("nn.Attention(Zeros([1, 4]), 2)", "x must be [row, time, feature]"),
+        ("nn.Attention(Zeros([1, 2, 4]), 3)", "heads must divide the features of x"),
+        ("nn.GroupNorm(Zeros([1, 2, 4]), 3)", "groups must divide the channels of x"),
+        ("Require([1, 2], 1 > 2, 'too few')", "too few"),
+    ],
+)
+def test_a_layer_says_what_it_needs_of_its_input(call, cause):
+    assert cause in refusal(f"ops:\n  y: {call}\noutputs: [y]")

@@ -9,9 +9,10 @@ from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.control import first_with_value, holds
 from trainops.compiler.graph.elementwise import literal
 from trainops.compiler.graph.gradient import stop_gradient
-from trainops.compiler.graph.nodes import Dim, Tensor, bounds
+from trainops.compiler.graph.nodes import Dim, Tensor, bounds, show
 from trainops.compiler.graph.rows import sparse_rows
 from trainops.compiler.scalar.algebra import is_finite
+from trainops.errors import InputError
 from trainops.ops.registry import op
 from trainops.ops.values import to_condition
 
@@ -91,6 +92,14 @@ def CheckNumerics(tensor: Tensor, message: str = "") -> Tensor:
     text = f"{message}{': ' if message else ''}the tensor holds a NaN or an infinity"
     rows = sparse_rows(tensor)
     return current().alias(tensor, *require(is_finite(rows.values if rows else tensor), lambda: text))
+
+
+@op()
+def Require(input: Tensor, condition: bool, message: str) -> Tensor:
+    """Its input; refuses the spec with `message` unless `condition`, which is known before step 1, holds."""
+    if not condition:
+        raise InputError(f"{message}; it is {input.dtype.name}{show(input.shape)}")
+    return input
 
 
 @op("", stateful=True)

@@ -73,7 +73,8 @@ define:
       beta: {shape: "Shape(x)[-1:]", trainable: trainable}
     ops:
       n: Shape(x)[-1] if groups == -1 else groups
-      grouped: Reshape(x, [Shape(x)[0], -1, n, Shape(x)[-1] / n])
+      whole: Require(x, Shape(x)[-1] % n == 0, 'groups must divide the channels of x')
+      grouped: Reshape(whole, [Shape(x)[0], -1, n, Shape(x)[-1] / n])
       centred: grouped - Mean(grouped, [1, 3], true)
       normal: centred * Rsqrt(Mean(Square(centred), [1, 3], true) + epsilon)
     returns: Reshape(normal, Shape(x)) * gamma + beta
@@ -95,7 +96,8 @@ define:
       recurrent_kernel: {shape: [units, 4 * units], init: orthogonal, trainable: trainable}
       bias: {init: "Concat(0, [Zeros([units]), Ones([units]), Zeros([2 * units])])", when: use_bias, trainable: trainable}
     ops:
-      inputs: x @ kernel + bias if use_bias else x @ kernel
+      times: Require(x, Rank(x) == 3, 'x must be [row, time, feature]')
+      inputs: times @ kernel + bias if use_bias else times @ kernel
       zeros: CastLike(Zeros([Shape(x)[0], units]), inputs)
       start: "[zeros, zeros] if initial_state == null else initial_state"
       states: Scan(nn.LSTMCell, start, inputs, recurrent_kernel, axis=1, reverse=reverse, lengths=lengths)
@@ -115,7 +117,8 @@ define:
       recurrent_kernel: {shape: [units, 3 * units], init: orthogonal, trainable: trainable}
       bias: {shape: [2, 3 * units], when: use_bias, trainable: trainable}
     ops:
-      inputs: x @ kernel + bias[0] if use_bias else x @ kernel
+      times: Require(x, Rank(x) == 3, 'x must be [row, time, feature]')
+      inputs: times @ kernel + bias[0] if use_bias else times @ kernel
       start: CastLike(Zeros([Shape(x)[0], units]), inputs) if initial_state == null else initial_state
     returns: >-
       Scan(nn.GRUCell, start, inputs, recurrent_kernel, bias[1] if use_bias else 0, axis=1, reverse=reverse,
@@ -138,7 +141,9 @@ define:
       `mask` is true where attention is allowed: [row, key], [row, query, key] or [row, head, query, key].
       `key_dim` defaults to the features divided by `heads`. `rotary` applies nn.Rotary to queries and keys.
     ops:
-      depth: Shape(x)[-1] / heads if key_dim == null else key_dim
+      depth: >-
+        Shape(Require(x, Shape(x)[-1] % heads == 0, 'heads must divide the features of x'))[-1] / heads
+        if key_dim == null else key_dim
       source: x if context == null else context
       query: nn.SplitHeads(x, heads, depth, use_bias, trainable)
       key: nn.SplitHeads(source, heads, depth, use_bias, trainable)
@@ -163,7 +168,8 @@ define:
       kernel: {shape: ["Shape(x)[-1]", heads, depth], init: {uniform: [-limit, limit]}, trainable: trainable}
       bias: {shape: [heads, depth], when: use_bias, trainable: trainable}
     ops:
-      flat: x @ Reshape(kernel, [-1, heads * depth])
+      times: Require(x, Rank(x) == 3, 'x must be [row, time, feature]')
+      flat: times @ Reshape(kernel, [-1, heads * depth])
       y: flat + Reshape(bias, [-1]) if use_bias else flat
     returns: Transpose(Reshape(y, [Shape(x)[0], Shape(x)[1], heads, depth]), [0, 2, 1, 3])
 
