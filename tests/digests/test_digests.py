@@ -30,11 +30,8 @@ def test_a_cpu_without_fma_or_float16_instructions_has_the_same_bits():
 
 def test_no_op_of_floats_is_left_out():
     with_floats = {case.op for case in ORDINARY if any(is_inexact(x.dtype) for x in case.arrays)}
-    without_floats = {case.op for case in ORDINARY} - with_floats | {
-        "KeyMatches",
-        "RandomUniformInt",
-        "Require",
-    }
+    without_floats = {case.op for case in ORDINARY} - with_floats
+    without_floats |= {"KeyMatches", "RandomUniformInt", "Require"}
     # The examples and the training runs use these.
     elsewhere = {name for name in OPS if module_of(name) in ("accumulators", "gradients", "optimizers")}
     assert OPS.keys() - without_floats - elsewhere - BY_LAPACK - BY_HAND.keys() - CASES.keys() == set()

@@ -64,6 +64,7 @@ WITHOUT_A_RECORDING = [
     Case("RandomShuffle", value=np.ones(3)),
     Case("Multinomial", logits=np.ones((2, 3)), num_samples=2),
     Case("Dropout", x=np.ones(3), rate=0.5),
+    Case("Require", input=np.ones(3), condition=True, message="unused"),
     Case("CastLike", x=np.ones(3), like=np.ones(1, "float16")),
 ]
 PLAIN = EXAMPLES | {case.op: case for case in WITHOUT_A_RECORDING}

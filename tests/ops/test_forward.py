@@ -29,6 +29,7 @@ ELSEWHERE = {
     "optimizers": "ops/test_optimizers.py",
     "randomness": "ops/test_randomness.py",
     "metrics": "metrics/test_metrics.py",
+    "Require": "functions/test_mistakes.py",
     "Dropout": "ops/test_randomness.py",
     **{case.op: "ops/test_networks.py" for case in networks.CASES},
     **{case.op: "ops/test_mathematics.py" for case in mathematics.CASES},

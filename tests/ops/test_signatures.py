@@ -18,6 +18,7 @@ BUILT_IN = {
     "Gelu",
     "CastLike",
     "KeyMatches",
+    "Require",
     "Scan",
     *["AUC", "AveragePrecision", "ConfusionMatrix", "F1", "R2"],
     *[

@@ -20,6 +20,7 @@ FIRST_OF_TIES = {"MaxPool3D", "MaxPool3DGrad"}
 COMPILED = ["Atan2", "Cumprod", "EuclideanNorm", "Max", "MulNoNan", "Pow", "Prod", "Sqrt", "Xlogy"]
 # What one recorded call cannot show, at x = [0, 0, 0, 0].
 BY_HAND = {
+    "Require": ("Require(x, true, 'unused')", [1, 1, 1, 1]),
     "CastLike": ("CastLike(x, Cast(0, float16))", [1, 1, 1, 1]),
     "ComplexAbs": ("ComplexAbs(RFFT(x, 4))", [0, 0, 0, 0]),
     "Real": ("Real(RFFT(x, 4))", [3, 0, 1, 0]),
