@@ -1,7 +1,17 @@
+import gc
 import os
 from contextlib import chdir
 
 import pytest
+
+# The workers fill the cores already, and idle BLAS threads spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    """As in the command, Python seldom looks for garbage, and never among what is loaded by now."""
+    gc.freeze()
+    gc.set_threshold(200_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
