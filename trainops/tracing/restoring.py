@@ -58,16 +58,16 @@ def stored_averages(checkpoint: Checkpoint | None) -> dict[str, str]:
     """The same for `--ema`. An average does not speak for a variable that a later file has replaced."""
     if checkpoint is None:
         raise InputError("--ema takes moving averages from a checkpoint; name one with --restore")
+    if not (stored := averages(checkpoint.entries)):
+        raise InputError(f"--ema: {checkpoint} holds no moving averages; train with 'ema' in Minimize")
     place = checkpoint.layers.index
     found = {
         key: average
-        for key, average in averages(checkpoint.entries).items()
+        for key, average in stored.items()
         if place(checkpoint.origin(average)) >= place(checkpoint.origin(key))
     }
-    if not found and averages(checkpoint.entries):
-        raise InputError("--ema: a later --restore replaces each variable that has a moving average")
     if not found:
-        raise InputError(f"--ema: {checkpoint} holds no moving averages; train with 'ema' in Minimize")
+        raise InputError("--ema: a later --restore replaces each variable that has a moving average")
     return found
 
 

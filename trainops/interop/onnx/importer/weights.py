@@ -126,13 +126,10 @@ class Roles:
         self._parameters = {name for name, is_parameter in self._notes.items() if is_parameter}
         self._folded = self._parameters - self._initializers
         self._folded_modules = {_owner(name) for name in self._folded}
-        self._buffers = set(
-            _after_buffers(graph.initializer if file.model.producer_name == "pytorch" else ())
-        )
+        is_pytorchs = file.model.producer_name == "pytorch"
+        self._buffers = set(_after_buffers(graph.initializer if is_pytorchs else ()))
         # PyTorch's older exporter, which numbers no nodes, keeps its literals out of the initializers.
-        is_older = file.model.producer_name == "pytorch" and not any(
-            node.name.startswith("node_") for node in graph.node
-        )
+        is_older = is_pytorchs and not any(node.name.startswith("node_") for node in graph.node)
         self._of_modules = {x for x in self._initializers if is_older and not MADE_UP.fullmatch(x)}
         self._raw = {each.name for each in graph.input} - self._initializers
         self._find_raw(graph.node)

@@ -28,7 +28,7 @@ def bind_product(work: Product, threads: int) -> Binding:
     threads, (height, width) = min(threads, max(1, grains)), _tile(dtype)
     if grains and most(n) <= width // 2:
         width //= 2
-    elif grains and most(m) > _FEW_ROWS and _suits_wide_tile(b):
+    elif grains and most(m) > _FEW_ROWS and _suits_wide_tile(b, 2 * width):
         height, width = 6, 2 * width
     elif most(m) <= _FEW_ROWS and most(n) * most(k) >= _GRAIN // 16 and most(n) >= 4 * width:
         # Each sum waits for its last turn, so fewer rows need more columns to keep the CPU busy.
@@ -84,12 +84,11 @@ def _tile(dtype: DType) -> tuple[int, int]:
     return 8 if line_bytes > 64 else 6, line_bytes // dtype.itemsize
 
 
-def _suits_wide_tile(b: Matrices) -> bool:
+def _suits_wide_tile(b: Matrices, width: int) -> bool:
     """Four of the widest vectors a row need fewer loads than two, unless b fills them badly."""
-    vector_bytes, n = jit.target().vector_bytes, most(b.shape[-1])
-    half = 2 * vector_bytes // b.access.dtype.itemsize
-    is_in_halves = _are_neighbours(b.columns, half) and not _are_neighbours(b.columns, 2 * half)
-    return vector_bytes == 64 and not is_in_halves and (-n % (2 * half) < half or n > 16 * half)
+    n, half = most(b.shape[-1]), width // 2
+    is_in_halves = _are_neighbours(b.columns, half) and not _are_neighbours(b.columns, width)
+    return jit.target().vector_bytes == 64 and not is_in_halves and (-n % width < half or n > 8 * width)
 
 
 def _are_neighbours(runs: Sequence[Run], count: int) -> bool:
