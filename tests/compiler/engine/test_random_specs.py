@@ -7,7 +7,7 @@ import trainops
 from tests.compiler.engine.random_specs import RandomSpec
 from tests.engines import ENGINES
 
-SEEDS = range(int(os.environ.get("TRAINOPS_FUZZ_SEEDS", 32)))
+SEEDS = range(int(os.environ.get("TRAINOPS_FUZZ_SEEDS", 60)))
 
 
 @pytest.mark.parametrize("engine", ENGINES)
