@@ -38,8 +38,13 @@ def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
+def fits(count: int) -> bool:
+    return count <= _ALWAYS_FITS or count <= available_bytes()
+
+
 def require_memory(count: int, what: str) -> None:
-    if count > _ALWAYS_FITS and count > (available := available_bytes()):
+    if not fits(count):
+        available = available_bytes()
         raise InputError(
             f"{what} needs {format_bytes(count)} of memory, and {format_bytes(available)} is available"
         )

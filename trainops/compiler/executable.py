@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -25,9 +25,15 @@ class Executable:
         self.scratch_bytes = max(plan.arena_bytes for plan in self.plans)
         self.tick = tick_type() if tick is None else tick
 
-    def bind(self, arrays: Mapping[str, Array], engine: str, threads: int | None = None) -> None:
-        """`arrays` holds each input and state by name."""
-        self.program = load_program(engine, self.plans, arrays, self.tick, threads)
+    def bind(
+        self,
+        arrays: Mapping[str, Array],
+        engine: str,
+        threads: int | None = None,
+        fixed: Collection[str] = (),
+    ) -> None:
+        """`arrays` holds each input and state by name. An engine may copy those that are `fixed` for good."""
+        self.program = load_program(engine, self.plans, arrays, self.tick, threads, fixed)
         self._files = mapped_files(arrays.values())
 
     def require_inputs_unchanged(self) -> None:
@@ -54,7 +60,6 @@ class Executable:
     def profile(self) -> dict[Site, float]:
         """The seconds spent at each site since `Program.start_timing`."""
         seconds: dict[Site, float] = defaultdict(float)
-        for plan, timings in zip(self.plans, self.program.timings(), strict=True):
-            for instruction, spent in zip(plan.instructions, timings, strict=True):
-                seconds[instruction.site] += spent
+        for instruction, spent in self.program.timings():
+            seconds[instruction.site] += spent
         return seconds

@@ -22,6 +22,7 @@ from trainops.ops.windows import sliding_view, windows_of
 # Fewer columns than this leave most of a product's vectors empty.
 _LEAST_CHANNELS = 8
 _MOST_PHASES = 16
+_MANY_VALUES = 1 << 15
 _MOST_UNROLLED_TAPS = 16
 
 
@@ -63,7 +64,10 @@ def convolve(x: Tensor, kernel: Tensor, window: Window, groups: int = 1) -> Tens
             sums = reduce_sum(terms, range(len(window) + 1))
         else:
             operands = [_in_groups(windows, groups), _in_groups(g, groups)]
-            sums = Einsum(operands, f"n{at}{taps}gc,n{at}go->{taps}cgo")
+            # An image's own sum is cheap to keep if it is small, and lets threads share out the images.
+            apart = "n" * (g.size >= _MANY_VALUES and kernel.size <= 2 * math.prod(bounds(g.shape[1:])))
+            sums = Einsum(operands, f"n{at}{taps}gc,n{at}go->{apart}{taps}cgo")
+            sums = reduce_sum(sums, [0]) if apart else sums
         return [_gathered(g, kernel, window, groups, sizes), layout.reshape(sums, kernel.shape)]
 
     if _is_better_gathered(y, kernel, window, groups, sizes := bounds(x.shape[1:-1])):

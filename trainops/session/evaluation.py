@@ -21,6 +21,8 @@ from trainops.session.store import Store, listing
 from trainops.session.stored import load_model
 from trainops.spec.model import Spec
 
+_MANY_BATCHES = 16
+
 
 @dataclass
 class Evaluation:
@@ -87,7 +89,7 @@ def evaluate(
             result = Evaluation(store.step, values, set(values), {x: np.empty(0, object) for x in copy})
         else:
             inference = Inference(spec, spec.outputs, store, loaded)
-            inference.bind(engine, threads)
+            inference.bind(engine, threads, fixed_weights=inference.batches >= _MANY_BATCHES)
             result = _evaluated(spec, store, inference, loaded)
     if out is not None:
         result.write(out, format)

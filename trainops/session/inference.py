@@ -69,6 +69,10 @@ class Inference:
         self.row_wise = self._row_wise(whole)
         self._plan(self._batches[0] if self._batches else whole)
 
+    @property
+    def batches(self) -> int:
+        return -(-(self._data.rows or 0) // self._size) if self._batches else 1
+
     def _plan(self, last: Passes | TracedStep) -> None:
         self._gathered = list(last.graph.states.values()) if self._batches else []
         # Gathered rows are the result as they stand; a tape would hold them a second time.
@@ -101,12 +105,14 @@ class Inference:
         feeds = (self._data.feeds[name] for name in self._feeds_of(output))
         return " ".join(x.digest() for x in feeds if not x.feed.plain)
 
-    def bind(self, engine: str, threads: int | None) -> None:
+    def bind(self, engine: str, threads: int | None, *, fixed_weights: bool = False) -> None:
+        """`fixed_weights` lets the engine rearrange them, which takes many batches to repay."""
         self._store.adopt(self.states, 0)
         require_memory(self.scratch_bytes, "infer")
         self._own = {x.key: aligned_empty(x.shape, x.dtype) for x in (*self._gathered, *self._averaged)}
         arrays = {**self._store.arrays, **self._data.arrays(), **self._tapes.allocate(), **self._own}
-        self._executable.bind(arrays, engine, threads)
+        fixed = self._store.arrays.keys() - self._own if fixed_weights else ()
+        self._executable.bind(arrays, engine, threads, fixed)
 
     def run(self) -> dict[str, Array]:
         """The outputs that have a value, for the store as it is now."""

@@ -1,7 +1,7 @@
 """Engines run plans. `numpy` is the complete reference; the others fall back on it or refuse."""
 
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from trainops.base.dtypes import Array, DType
 from trainops.base.machine import allowed_cores, usable_cores
@@ -19,7 +19,12 @@ __all__ = ["Program", "StepFailure", "load_program"]
 
 
 def load_program(
-    engine: str, plans: Sequence[Plan], arrays: Mapping[str, Array], ticks: DType, threads: int | None = None
+    engine: str,
+    plans: Sequence[Plan],
+    arrays: Mapping[str, Array],
+    ticks: DType,
+    threads: int | None = None,
+    fixed: Collection[str] = (),
 ) -> Program:
     """Bind plans to named arrays, and to the fields of `ticks`, on the named engine."""
     if engine not in _PROGRAMS:
@@ -30,5 +35,5 @@ def load_program(
     if threads is not None or usable_cores() < len(allowed_cores()):
         threads = min(threads or usable_cores(), usable_cores())
     module, name = _PROGRAMS[engine]
-    program: Program = getattr(importlib.import_module(module), name)(plans, arrays, ticks, threads)
+    program: Program = getattr(importlib.import_module(module), name)(plans, arrays, ticks, threads, fixed)
     return program

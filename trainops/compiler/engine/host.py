@@ -13,6 +13,13 @@ from trainops.compiler.plan.instructions import Access, Buffer, Count, Length, P
 _BYTE = np.dtype(np.uint8)
 
 
+def strided(flat: Array, access: Access, sizes: Sequence[int]) -> Array:
+    if 0 in sizes:
+        return np.empty(sizes, flat.dtype)
+    strides = [stride * flat.itemsize for stride in access.strides]
+    return np.ndarray(sizes, flat.dtype, flat.view(_BYTE), access.offset * flat.itemsize, strides)
+
+
 class Memory(ABC):
     """Buffers as arrays, each found when it is first used."""
 
@@ -36,11 +43,7 @@ class Memory(ABC):
 
     def view(self, access: Access, sizes: Sequence[int]) -> Array:
         """An access without a lookup, as an array."""
-        flat = self.flat(access.buffer)
-        if 0 in sizes:
-            return np.empty(sizes, flat.dtype)
-        strides = [stride * flat.itemsize for stride in access.strides]
-        return np.ndarray(sizes, flat.dtype, flat.view(_BYTE), access.offset * flat.itemsize, strides)
+        return strided(self.flat(access.buffer), access, sizes)
 
     def region(self, region: Region) -> Array:
         return self.view(region.access, self.sizes(region.shape))

@@ -2,7 +2,8 @@
 
 import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,15 +11,20 @@ from trainops.base.dtypes import Array, DType
 from trainops.compiler.engine.host import HostMemory
 from trainops.compiler.engine.numpy_kernels import execute
 from trainops.compiler.engine.program import Program
-from trainops.compiler.plan.instructions import Plan, Repeat
+from trainops.compiler.plan.instructions import Instruction, Plan, Repeat
 from trainops.errors import TrainopsError
 
 
 class NumpyProgram(Program):
     def __init__(
-        self, plans: Sequence[Plan], arrays: Mapping[str, Array], ticks: DType, threads: int | None
+        self,
+        plans: Sequence[Plan],
+        arrays: Mapping[str, Array],
+        ticks: DType,
+        threads: int | None,
+        fixed: Collection[str],
     ) -> None:
-        super().__init__(plans, arrays, ticks, threads)
+        super().__init__(plans, arrays, ticks, threads, fixed)
         self._memory = HostMemory(plans, arrays, ticks)
         self._blas = None
         if threads is not None:
@@ -28,10 +34,10 @@ class NumpyProgram(Program):
         self.start_timing()
 
     def start_timing(self) -> None:
-        self._seconds = [[0.0] * len(plan.instructions) for plan in self.plans]
+        self._seconds = defaultdict[Instruction, float](float)
 
-    def timings(self) -> list[list[float]]:
-        return self._seconds
+    def timings(self) -> Iterable[tuple[Instruction, float]]:
+        return self._seconds.items()
 
     def run(self, ticks: Array, seconds: float) -> int:
         deadline = time.perf_counter() + seconds
@@ -57,5 +63,5 @@ class NumpyProgram(Program):
                     execute(instruction, memory)
                 except TrainopsError as error:
                     raise self.failure(error, completed, plan, position) from None
-                self._seconds[plan][position] += time.perf_counter() - start
+                self._seconds[instruction] += time.perf_counter() - start
             position += 1

@@ -1,7 +1,7 @@
 """What the runner asks of an engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from trainops.base.dtypes import Array, DType
 from trainops.compiler.graph.primitives import Alert
 from trainops.compiler.graph.sites import Site
-from trainops.compiler.plan.instructions import Plan
+from trainops.compiler.plan.instructions import Instruction, Plan
 from trainops.errors import log
 
 
@@ -26,16 +26,22 @@ class Program(ABC):
     """Plans bound to memory.
 
     A step is described by a tick: a record whose first field, `plan`, picks the plan to run, and
-    whose fields the plans read as inputs, `step` among them.
+    whose fields the plans read as inputs, `step` among them. The arrays named in `fixed` never change.
     """
 
     def __init__(
-        self, plans: Sequence[Plan], arrays: Mapping[str, Array], ticks: DType, threads: int | None
+        self,
+        plans: Sequence[Plan],
+        arrays: Mapping[str, Array],
+        ticks: DType,
+        threads: int | None,
+        fixed: Collection[str],
     ) -> None:
         self.plans = plans
         self.arrays = arrays
         self.ticks = ticks
         self.threads = threads
+        self.fixed = fixed
 
     @abstractmethod
     def run(self, ticks: Array, seconds: float) -> int:
@@ -45,8 +51,8 @@ class Program(ABC):
     def start_timing(self) -> None: ...
 
     @abstractmethod
-    def timings(self) -> list[list[float]]:
-        """The seconds that each instruction of each plan has taken since `start_timing`."""
+    def timings(self) -> Iterable[tuple[Instruction, float]]:
+        """The seconds that each instruction has taken since `start_timing`."""
 
     def download(self, names: Iterable[str]) -> None:  # noqa: B027
         """Bring these arrays up to date, on an engine that works on copies of them."""

@@ -8,6 +8,7 @@ from trainops.compiler.plan.fusion import demands, fuse, prune
 from trainops.compiler.plan.instructions import Plan
 from trainops.compiler.plan.lowering import lower
 from trainops.compiler.plan.merging import merge_loops
+from trainops.compiler.plan.ordering import order_by_memory
 from trainops.compiler.plan.placement import place
 from trainops.compiler.plan.tiling import tile_loops
 
@@ -16,4 +17,4 @@ def make_plan(effects: Sequence[Node]) -> Plan:
     """The plan that runs these updates and alerts."""
     nodes = prune(effects)
     instructions = lower(nodes, fuse(nodes), demands(nodes, effects))
-    return place(tile_loops(merge_loops(forward_loops(instructions))))
+    return place(order_by_memory(tile_loops(merge_loops(forward_loops(instructions)))))

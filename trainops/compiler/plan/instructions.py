@@ -1,4 +1,4 @@
-"""What an engine has to run: six kinds of instruction over strided memory."""
+"""What an engine has to run: a few kinds of instruction over strided memory."""
 
 import itertools
 import math
@@ -24,6 +24,10 @@ class Buffer:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def is_scratch(self) -> bool:
+        return self.name is None and self.data is None
 
 
 class Lookup(NamedTuple):
@@ -205,7 +209,28 @@ class Repeat:
         return []
 
 
-Work: TypeAlias = Loop | Reduction | Product | Call | Report | Repeat
+@dataclass(eq=False)
+class Pipeline:
+    """Several instructions, done for one of `parts` at a time. Only an engine that makes these meets them.
+
+    `first` is the plan of the first part, whose scratch nothing else uses. The other parts lie further
+    along the first axes: each instruction's grid says how many there are on each, and how far apart.
+    """
+
+    first: "Plan"
+    parts: int
+    grids: list[list[Run]]
+    shared: list[Region]
+    results: list[Access]
+
+    def regions(self) -> list[Region]:
+        return self.shared
+
+    def written(self) -> Iterable[Access]:
+        return self.results
+
+
+Work: TypeAlias = Loop | Reduction | Product | Call | Report | Repeat | Pipeline
 
 
 @dataclass(eq=False)

@@ -1,7 +1,7 @@
 """Sharing one arena among scratch buffers whose lives do not overlap."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from trainops.base.memory import CACHE_LINE
 from trainops.compiler.plan.instructions import Buffer, Instruction, Loop, Plan
@@ -40,12 +40,12 @@ class _Space:
         self._gaps.append(range(min(part.start for part in parts), max(part.stop for part in parts)))
 
 
-def place(instructions: list[Instruction]) -> Plan:
-    # Scalars stay out: a guard or a length may be read in a step that skipped writing it.
-    used = [
-        list(dict.fromkeys(b for b in each.buffers() if b.name is None and b.data is None and b.size > 1))
-        for each in instructions
-    ]
+def place(instructions: list[Instruction], only: Container[Buffer] | None = None) -> Plan:
+    def is_placed(buffer: Buffer) -> bool:
+        # Scalars stay out: a guard or a length may be read in a step that skipped writing it.
+        return buffer.is_scratch and buffer.size > 1 if only is None else buffer in only
+
+    used = [list(dict.fromkeys(filter(is_placed, each.buffers()))) for each in instructions]
     plan = Plan(instructions)
     last_use = _last_uses(used, plan.loops())
     small, large, shifts = _Space(), _Space(), itertools.count(0, _STAGGER)

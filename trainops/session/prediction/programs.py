@@ -53,7 +53,8 @@ class RowByRow:
         model.store.adopt(whole.graph.states.values(), 0)
         require_memory(executable.scratch_bytes + state_bytes(gathered), "the predictor")
         own = {state.key: aligned_empty(state.shape, state.dtype) for state in gathered}
-        executable.bind({**model.store.arrays, **buffers.data.arrays(), **own}, model.engine, model.threads)
+        arrays = {**model.store.arrays, **buffers.data.arrays(), **own}
+        executable.bind(arrays, model.engine, model.threads, fixed=set(model.store.arrays))
         self._results = [
             (field_of(name, [x], texts=whole.texts.get(name)), own[passes[0].direct[name].key])
             for name, x in whole.outputs.items()
@@ -132,7 +133,7 @@ class AllAtOnce:
         self._buffers = Buffers(model.spec, data, given, given.size, all_at_once=True)
         spec = replace(model.spec, batch=Batch(model.spec.label, tuple(given.rows), model.batch_size))
         self._inference = Inference(spec, spec.outputs, model.store, self._buffers.data)
-        self._inference.bind(model.engine, model.threads)
+        self._inference.bind(model.engine, model.threads, fixed_weights=True)
         self.row_wise = self._inference.row_wise
 
     def run(self, given: Given) -> dict[str, Array]:

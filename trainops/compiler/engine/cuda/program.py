@@ -3,7 +3,8 @@
 import functools
 import itertools
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,16 +15,21 @@ from trainops.compiler.engine.cuda.kernel import STATUS, Launch, Status, module_
 from trainops.compiler.engine.cuda.memory import DeviceMemory
 from trainops.compiler.engine.cuda.translation import Command, Translation
 from trainops.compiler.engine.program import Program, report
-from trainops.compiler.plan.instructions import Access, Plan, Report
+from trainops.compiler.plan.instructions import Access, Instruction, Plan, Report
 from trainops.errors import TrainopsError
 
 
 class CudaProgram(Program):
     @reporting_faults()
     def __init__(
-        self, plans: Sequence[Plan], arrays: Mapping[str, Array], ticks: DType, threads: int | None
+        self,
+        plans: Sequence[Plan],
+        arrays: Mapping[str, Array],
+        ticks: DType,
+        threads: int | None,
+        fixed: Collection[str],
     ) -> None:
-        super().__init__(plans, arrays, ticks, threads)
+        super().__init__(plans, arrays, ticks, threads, fixed)
         self._device = device = Device()
         self._translation = translation = Translation(plans, ticks)
         self._memory = DeviceMemory(device, plans, translation, arrays, ticks)
@@ -32,7 +38,7 @@ class CudaProgram(Program):
         self._module = device.compile(source)
         self._steps = [self._step(*each) for each in zip(plans, translation.commands, strict=True)]
         self._timed: list[list[list[Action]]] = []
-        self._seconds = [[0.0] * len(plan.instructions) for plan in plans]
+        self._seconds = defaultdict[Instruction, float](float)
         self._steps_per_second = 0.0
 
     def _bind(self, command: Command) -> Action:
@@ -61,10 +67,10 @@ class CudaProgram(Program):
     @reporting_faults()
     def start_timing(self) -> None:
         self._timed = [[list(map(self._bind, each)) for each in plan] for plan in self._translation.commands]
-        self._seconds = [[0.0] * len(plan.instructions) for plan in self.plans]
+        self._seconds.clear()
 
-    def timings(self) -> list[list[float]]:
-        return self._seconds
+    def timings(self) -> Iterable[tuple[Instruction, float]]:
+        return self._seconds.items()
 
     @reporting_faults()
     def download(self, names: Iterable[str]) -> None:
@@ -112,7 +118,7 @@ class CudaProgram(Program):
             for action in self._timed[plan][position]:
                 action()
             self._device.wait()
-            self._seconds[plan][position] += time.perf_counter() - start
+            self._seconds[self.plans[plan].instructions[position]] += time.perf_counter() - start
 
     def _report(self, nbytes: int, ticks: Array, earlier: int) -> None:
         journal, logged = self._translation.journal, np.empty(nbytes, np.uint8)

@@ -18,6 +18,7 @@ from trainops.compiler.plan.instructions import (
     Call,
     Instruction,
     Loop,
+    Pipeline,
     Plan,
     Product,
     Reduction,
@@ -89,6 +90,8 @@ class Translation:
                 return [self.journal.launch(report, position, guard)]
             case Repeat():  # The host queues every pass.
                 return []
+            case Pipeline():
+                raise AssertionError("only the native engine makes these")
 
 
 def _guarded_loop(loop: Loop, guard: Sequence[Access]) -> list[Launch]:

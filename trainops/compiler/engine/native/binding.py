@@ -14,6 +14,7 @@ from trainops.compiler.engine.native.assembly import Function
 from trainops.compiler.engine.native.calls import CHUNKS_PER_THREAD, UNSPLIT, Argument, Binding
 from trainops.compiler.engine.native.jit import Source
 from trainops.compiler.engine.native.nests import Operand
+from trainops.compiler.engine.native.pipelines import bind_pipeline
 from trainops.compiler.engine.native.products.binding import bind_product
 from trainops.compiler.graph import routines
 from trainops.compiler.plan.instructions import (
@@ -22,12 +23,12 @@ from trainops.compiler.plan.instructions import (
     Count,
     Length,
     Loop,
+    Pipeline,
     Product,
     Reduction,
     Work,
     most,
 )
-from trainops.compiler.scalar.formula import Formula
 
 # Below about this many scalar operations a second thread costs more than it saves.
 _LOOP_GRAIN = 100_000
@@ -38,9 +39,11 @@ _STREAMED_BYTES = 1 << 24
 
 
 class Binder:
-    def __init__(self, memory: HostMemory, threads: int) -> None:
+    def __init__(self, memory: HostMemory, threads: int, timed: Array) -> None:
         self._memory, self._threads = memory, threads
         self._kept: list[Array] = []
+        self._timed = timed
+        self.nanoseconds: dict[Pipeline, Array] = {}
 
     def keep(self, words: Sequence[int] | Array) -> int:
         """The address of a copy of these words, which lives as long as the binder."""
@@ -58,6 +61,9 @@ class Binder:
                 return self.address(argument)
             case Source():
                 return code[argument]
+            case np.ndarray():
+                self._kept.append(argument)
+                return int(argument.ctypes.data)
             case list():
                 return self.keep([self.word(each, code) for each in argument])
         return argument
@@ -68,21 +74,28 @@ class Binder:
     def bind(self, work: Work) -> Binding | None:
         """None for work that is left to NumPy."""
         match work:
-            case Loop() | Reduction() if _compiles(work.formula):
-                return self._nest(work)
-            case Product() if work.out.access.dtype in (FLOAT32, FLOAT64):
-                return bind_product(work, self._threads)
             case Call():
                 return self._routine(work)
-        return None
+            case Pipeline():
+                stages = [self._arithmetic(each.work, 1) for each in work.first.instructions]
+                self.nanoseconds[work] = np.zeros(len(stages), np.int64)
+                whole = bind_pipeline(work, stages, self._timed, self.nanoseconds[work])
+                return whole._replace(chunk=1) if self._threads > 1 else whole
+        return self._arithmetic(work, self._threads) if is_compiled(work) else None
+
+    def _arithmetic(self, work: Work, threads: int) -> Binding:
+        if isinstance(work, Product):
+            return bind_product(work, threads)
+        assert isinstance(work, Loop | Reduction)
+        return self._nest(work)
 
     def _nest(self, work: Loop | Reduction) -> Binding:
-        args: list[int] = []
+        args: list[Argument] = []
         operands: dict[Access, Operand] = {}
         stores = work.stores if isinstance(work, Loop) else (work.store,)
         for access in dict.fromkeys((*work.loads, *stores)):
             operands[access] = _operand(access, len(args))
-            args += map(self.address, access.parts())
+            args += access.parts()
         args += [self._length(length) for length in work.shape[1:] if isinstance(length, Count)]
         # The first length is always given at run time, so the kernel does not name it.
         lengths = tuple(n if i and isinstance(n, int) else None for i, n in enumerate(work.shape))
@@ -175,8 +188,11 @@ class Binder:
         return Binding(Source(write[function]), args, self._length(shape[0]))
 
 
-def _compiles(formula: Formula) -> bool:
-    return not any(term.dtype.kind == "c" for term in formula.terms)
+def is_compiled(work: Work) -> bool:
+    """Whether it is a loop, a reduction or a product of a type that has kernels."""
+    if isinstance(work, Loop | Reduction):
+        return not any(term.dtype.kind == "c" for term in work.formula.terms)
+    return isinstance(work, Product) and work.out.access.dtype in (FLOAT32, FLOAT64)
 
 
 def _operand(access: Access, slot: int) -> Operand:

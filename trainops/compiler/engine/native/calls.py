@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from trainops.base.dtypes import Array
 from trainops.compiler.engine.native.jit import Source
 from trainops.compiler.plan.instructions import Access, Count, Length
 
 UNSPLIT = 1 << 62
 CHUNKS_PER_THREAD = 4
 
-Argument: TypeAlias = int | Access | Source | list["Argument"]
+Argument: TypeAlias = int | Access | Source | Array | list["Argument"]
 """A word: a number, or the address of an element, of code or of more words."""
 
 
@@ -22,7 +23,15 @@ class Binding(NamedTuple):
     chunk: int = UNSPLIT
 
     def sources(self) -> Iterator[Source]:
-        return (each for each in (self.source, *self.args) if isinstance(each, Source))
+        return _sources([self.source, *self.args])
+
+
+def _sources(arguments: Sequence[Argument]) -> Iterator[Source]:
+    for each in arguments:
+        if isinstance(each, Source):
+            yield each
+        elif isinstance(each, list):
+            yield from _sources(each)
 
 
 def place_of(length: Length) -> Argument:

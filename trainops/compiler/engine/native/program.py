@@ -1,7 +1,7 @@
 """Plans as tables of compiled calls, with NumPy stepping in for what has no kernel."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,24 +9,33 @@ from trainops.base.dtypes import Array, DType
 from trainops.base.machine import usable_cores
 from trainops.compiler.engine.host import HostMemory
 from trainops.compiler.engine.native import threads as pools
-from trainops.compiler.engine.native.binding import Binder
+from trainops.compiler.engine.native.binding import Binder, is_compiled
 from trainops.compiler.engine.native.calls import UNSPLIT, Binding
 from trainops.compiler.engine.native.driver import DRIVER, Control, Row
 from trainops.compiler.engine.native.jit import Source, compile_all
+from trainops.compiler.engine.native.products.panels import with_panels
 from trainops.compiler.engine.numpy_kernels import execute
 from trainops.compiler.engine.program import Program
-from trainops.compiler.plan.instructions import Plan, Repeat
+from trainops.compiler.plan.instructions import Instruction, Pipeline, Plan, Repeat
+from trainops.compiler.plan.pipelines import with_pipelines
 from trainops.errors import TrainopsError
 
 
 class NativeProgram(Program):
     def __init__(
-        self, plans: Sequence[Plan], arrays: Mapping[str, Array], ticks: DType, threads: int | None
+        self,
+        plans: Sequence[Plan],
+        arrays: Mapping[str, Array],
+        ticks: DType,
+        threads: int | None,
+        fixed: Collection[str],
     ) -> None:
-        super().__init__(plans, arrays, ticks, threads)
         threads = threads or usable_cores()
+        plans = [with_pipelines(with_panels(plan, arrays, fixed), threads, is_compiled) for plan in plans]
+        super().__init__(plans, arrays, ticks, threads, fixed)
+        self._control = control = np.zeros(Control.SIZE, np.int64)
         self._memory = HostMemory(plans, arrays, ticks)
-        self._binder = Binder(self._memory, threads)
+        self._binder = Binder(self._memory, threads, control[Control.TIMED :])
         bindings = [[self._binder.bind(each.work) for each in plan.instructions] for plan in plans]
         bound = [binding for table in bindings for binding in table if binding]
         shares = any(binding.chunk != UNSPLIT for binding in bound)
@@ -34,7 +43,6 @@ class NativeProgram(Program):
         code = compile_all([DRIVER, *[pools.HELPER] * shares, *sources])
         self._tables = [self._table(plan, table, code) for plan, table in zip(plans, bindings, strict=True)]
         self._drive = pools.KERNEL(code[DRIVER])
-        self._control = control = np.zeros(Control.SIZE, np.int64)
         control[Control.TICK], control[Control.TICK_BYTES] = self._memory.tick.ctypes.data, ticks.itemsize
         control[Control.TABLES] = self._binder.keep(
             [n for t in self._tables for n in (t.ctypes.data, len(t))]
@@ -56,9 +64,18 @@ class NativeProgram(Program):
         self._control[Control.TIMED] = 1
         for table in self._tables:
             table[:, Row.NANOSECONDS] = 0
+        for stages in self._binder.nanoseconds.values():
+            stages[:] = 0
 
-    def timings(self) -> list[list[float]]:
-        return [(table[:, Row.NANOSECONDS] / 1e9).tolist() for table in self._tables]
+    def timings(self) -> Iterator[tuple[Instruction, float]]:
+        for plan, table in zip(self.plans, self._tables, strict=True):
+            for each, seconds in zip(plan.instructions, table[:, Row.NANOSECONDS] / 1e9, strict=True):
+                if isinstance(each.work, Pipeline):
+                    stages = self._binder.nanoseconds[each.work]
+                    shares = stages / max(stages.sum(), 1) * seconds
+                    yield from zip(each.work.first.instructions, shares.tolist(), strict=True)
+                else:
+                    yield each, float(seconds)
 
     def run(self, ticks: Array, seconds: float) -> int:
         ticks, control = np.ascontiguousarray(ticks, self.ticks), self._control

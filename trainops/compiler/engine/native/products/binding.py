@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from trainops.base.dtypes import DType
+from trainops.base.dtypes import FLOAT32
 from trainops.compiler.engine.native import jit
 from trainops.compiler.engine.native.calls import CHUNKS_PER_THREAD, UNSPLIT, Argument, Binding, place_of
 from trainops.compiler.engine.native.jit import Source
@@ -12,7 +13,7 @@ from trainops.compiler.engine.native.products.elements import MOST_ROWS, STRIPS,
 from trainops.compiler.engine.native.products.offsets import OFFSETS, described
 from trainops.compiler.engine.native.products.strips import write_strip
 from trainops.compiler.engine.native.products.tasks import Arguments, write_tasks
-from trainops.compiler.plan.instructions import PANEL_COLUMNS, Matrices, Product, Run, most
+from trainops.compiler.plan.instructions import PANEL_COLUMNS, Count, Matrices, Product, Run, most
 
 # Below about this many multiply-adds a second thread costs more than it saves, as does compiling more parts.
 _GRAIN = 1_000_000
@@ -25,14 +26,7 @@ def bind_product(work: Product, threads: int) -> Binding:
     *batch, m, n = out.shape
     k, matrices = a.shape[-1], math.prod(map(most, batch))
     grains = matrices * most(m) * most(n) * most(k) // _GRAIN
-    threads, (height, width) = min(threads, max(1, grains)), _tile(dtype)
-    if grains and most(n) <= width // 2:
-        width //= 2
-    elif grains and most(m) > _FEW_ROWS and _suits_wide_tile(b, 2 * width):
-        height, width = 6, 2 * width
-    elif most(m) <= _FEW_ROWS and most(n) * most(k) >= _GRAIN // 16 and most(n) >= 4 * width:
-        # Each sum waits for its last turn, so fewer rows need more columns to keep the CPU busy.
-        height, width = max(most(m), 1), width * (4 // max(most(m), 1))
+    threads, (height, width, in_pairs) = min(threads, max(1, grains)), _tile(work, is_large=bool(grains))
     rows, columns = _blocks(
         most(m), most(n), height, width, most_panels(dtype, width), -(-threads // matrices)
     )
@@ -61,7 +55,7 @@ def bind_product(work: Product, threads: int) -> Binding:
         offsets=OFFSETS,
         pack_a=Source(packing.write_lines, (dtype, height)) if copies_a else 0,
         pack_b=pack_b or 0,
-        tall_strip=Source(write_strip, (dtype, height, width)),
+        tall_strip=Source(write_strip, (dtype, height, width, in_pairs)),
         short_strip=Source(write_strip, (dtype, short, width)) if short else 0,
         stack_size=math.prod(map(most, batch[1:])),
         short=short,
@@ -77,18 +71,59 @@ def bind_product(work: Product, threads: int) -> Binding:
     return Binding(Source(write_tasks, (dtype, height, width)), args, [tasks], chunk)
 
 
-def _tile(dtype: DType) -> tuple[int, int]:
-    """The rows and columns whose sums stay in registers. Wider lines of b are used for more rows."""
-    target = jit.target()
+class _Tile(NamedTuple):
+    """The rows and columns whose sums stay in registers."""
+
+    height: int
+    width: int
+    in_pairs: bool = False
+
+
+def _tile(work: Product, *, is_large: bool) -> _Tile:
+    """Small products all share one tile, and so one kernel. Wider lines of b are used for more rows."""
+    target, (m, k), n = jit.target(), map(most, work.a.shape[-2:]), most(work.b.shape[-1])
     line_bytes = 2 * max(target.vector_bytes, target.registers)
-    return 8 if line_bytes > 64 else 6, line_bytes // dtype.itemsize
+    height, width = 8 if line_bytes > 64 else 6, line_bytes // work.out.access.dtype.itemsize
+    if is_large and n <= width:
+        width //= 2 if n <= width // 2 else 1
+        return _tile_of_pairs(work.a, width) or _Tile(height, width)
+    if is_large and m > _FEW_ROWS and _suits_wide_tile(work.b, 2 * width):
+        return _Tile(6, 2 * width)
+    if m <= _FEW_ROWS and n * k >= _GRAIN // 16 and n >= 4 * width:
+        # Each sum waits for its last turn, so fewer rows need more columns to keep the CPU busy.
+        widths = (width * times for times in (4, 2) if times * m <= 4)
+        return _Tile(max(m, 1), next((each for each in widths if not _spans_panels(work.b, each)), width))
+    return _Tile(height, width)
+
+
+def _tile_of_pairs(a: Matrices, width: int) -> _Tile | None:
+    """With 64-byte vectors, loads are what a narrow tile waits for."""
+    length, stride = a.rows[-1]
+    if (
+        jit.target().vector_bytes < 64
+        or a.access.dtype != FLOAT32
+        or stride != 1
+        or isinstance(length, Count)
+    ):
+        return None
+    heights = (sums * 16 // width for sums in (24, 16))
+    return next((_Tile(height, width, in_pairs=True) for height in heights if length % height == 0), None)
 
 
 def _suits_wide_tile(b: Matrices, width: int) -> bool:
     """Four of the widest vectors a row need fewer loads than two, unless b fills them badly."""
     n, half = most(b.shape[-1]), width // 2
-    is_in_halves = _are_neighbours(b.columns, half) and not _are_neighbours(b.columns, width)
-    return jit.target().vector_bytes == 64 and not is_in_halves and (-n % width < half or n > 8 * width)
+    return (
+        jit.target().vector_bytes == 64
+        and not _spans_panels(b, width)
+        and (-n % width < half or n > 8 * width)
+    )
+
+
+def _spans_panels(b: Matrices, width: int) -> bool:
+    return _are_neighbours(b.columns, min(width // 2, PANEL_COLUMNS)) and not _are_neighbours(
+        b.columns, width
+    )
 
 
 def _are_neighbours(runs: Sequence[Run], count: int) -> bool:

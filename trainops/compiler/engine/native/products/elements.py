@@ -1,6 +1,6 @@
 """What the parts of the product kernel share: its sizes, and memory seen as elements of one type."""
 
-from trainops.base.dtypes import DType
+from trainops.base.dtypes import INT64, DType
 from trainops.compiler.engine.native.assembly import Function, Word
 from trainops.compiler.engine.native.lanes import Lanes, Printer, register_type
 
@@ -35,6 +35,21 @@ class Elements:
     def load(self, pointer: str, width: int) -> Lanes:
         name = self.f.value(f"load <{width} x {self.element}>, ptr {pointer}, align 1")
         return Lanes(name, self.dtype, width)
+
+    def load_pair(self, pointer: str, width: int) -> Lanes:
+        """Two values, over and over. LLVM finds the one instruction for it if they are loaded as one word."""
+        word = Lanes(self.f.value(f"load <1 x i64>, ptr {pointer}, align 1"), INT64, 1)
+        words, pairs = self.printer.splat(word, width // 2), Lanes("", self.dtype, width)
+        return pairs._replace(name=self.f.value(f"bitcast {words} to {pairs.kind}"))
+
+    def load_doubled(self, pointer: str, width: int, first: int) -> Lanes:
+        """Every other value, twice. Doubling is free as part of a load, so loads must not be shared."""
+        line = Lanes(
+            self.f.value(f"load volatile <{width} x {self.element}>, ptr {pointer}, align 1"),
+            self.dtype,
+            width,
+        )
+        return self.printer.shuffle(line, [lane - lane % 2 + first for lane in range(width)])
 
     def store(self, value: Lanes, pointer: str) -> None:
         self.f.do(f"store {value}, ptr {pointer}, align 1")

@@ -11,11 +11,11 @@ _UNROLLED = 4
 _AHEAD = 32
 
 
-def write_strip(dtype: DType, height: int, width: int) -> Function:
+def write_strip(dtype: DType, height: int, width: int, in_pairs: bool = False) -> Function:
     """Writes `%height` by `%count` results, or if `%adds` adds to them.
 
     `%rows` and `%depths` are tables for a. Each panel of b starts at its entry in `%starts`, and its lines
-    are `%step` apart.
+    are `%step` apart. `in_pairs` is for an a whose rows are neighbours, and takes half the loads.
     """
     f = Function(
         ["%a", "%rows", "%depths", "%b", "%starts", "%out"],
@@ -24,8 +24,11 @@ def write_strip(dtype: DType, height: int, width: int) -> Function:
     e = Elements(f, dtype)
     with f.loop(0, "%count", width) as column:
         corner, number = e.at("%out", column), f.binary("udiv", column, width)
-        _fetch_ahead(e, corner, number, height)
-        sums = _tile(e, e.at("%b", f.word("%starts", number)), height, width)
+        if not in_pairs:
+            _fetch_ahead(e, corner, number, height)
+        sums = (_tile_of_pairs if in_pairs else _tile)(
+            e, e.at("%b", f.word("%starts", number)), height, width
+        )
         _write_tile(e, sums, corner, f.least(f.sub("%count", column), width))
     return f
 
@@ -62,6 +65,26 @@ def _tile(e: Elements, panel: str, height: int, width: int) -> list[Lanes]:
     with f.loop(whole, "%depth") as i:
         multiply(i)
     return [zero._replace(name=total.get()) for total in sums]
+
+
+def _tile_of_pairs(e: Elements, panel: str, height: int, width: int) -> list[Lanes]:
+    """Two rows take turns in the lanes: of one sum for the even columns, and of another for the odd."""
+    f, shuffle, zero = e.f, e.printer.shuffle, Lanes("zeroinitializer", e.dtype, width)
+    line, line_of_b = e.at("%a", f.word("%rows")), Cell(f, "ptr", panel)
+    sums = [[Cell(f, zero.kind, zero.name) for _ in range(2)] for _ in range(height // 2)]
+    with f.loop(0, "%depth") as i:
+        right, column = line_of_b.get(), e.at(line, f.word("%depths", i))
+        line_of_b.set(e.at(right, "%step"))
+        doubled = [e.load_doubled(right, width, odd) for odd in (0, 1)]
+        for pair, totals in enumerate(sums):
+            left = e.load_pair(e.at(column, 2 * pair), width)
+            for columns, total in zip(doubled, totals, strict=True):
+                total.set(
+                    e.printer.operate("fma", e.dtype, [left, columns, zero._replace(name=total.get())]).name
+                )
+    ends = [[zero._replace(name=total.get()) for total in totals] for totals in sums]
+    places = [lane - lane % 2 + lane % 2 * width for lane in range(width)]
+    return [shuffle(even, [place + row for place in places], odd) for even, odd in ends for row in (0, 1)]
 
 
 def _is_unrolled(line_bytes: int) -> bool:
