@@ -39,7 +39,9 @@ def test_infer_and_validation_in_batches_give_what_one_batch_does(monkeypatch):
         validated = run.step(2)[-1]["val_loss"]
         run.save("m.h5")
     plans, bind = [], Inference.bind
-    monkeypatch.setattr(Inference, "bind", lambda self, *how: plans.append(self._batches) or bind(self, *how))
+    monkeypatch.setattr(
+        Inference, "bind", lambda self, *how, **more: plans.append(self._batches) or bind(self, *how, **more)
+    )
     batched, whole = (
         trainops.evaluate(
             "m.h5", fetch=["loss", "seen"], settings={"batch.size": size}, engine="numpy"

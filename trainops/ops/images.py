@@ -51,7 +51,7 @@ def ResizeNearestNeighbor(
     images: Tensor, size: Ints, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> Tensor:
     """Resizes [batch, height, width, channels] to `size` by repeating or dropping pixels."""
-    for axis in (1, 2):
+    for axis in (2, 1):
         places = np.floor(_centres(images, size, axis, align_corners, half_pixel_centers) + align_corners / 2)
         images = _picked(images, np.minimum(places, layout.fixed(images.shape[axis]) - 1), axis)
     return images

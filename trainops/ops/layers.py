@@ -15,7 +15,7 @@ from trainops.compiler.graph.derivatives import unbroadcast, zero_with
 from trainops.compiler.graph.elementwise import as_float, elementwise, promote
 from trainops.compiler.graph.gradient import stop_gradient, with_gradient
 from trainops.compiler.graph.integers import exactly
-from trainops.compiler.graph.magnitudes import safe_unit
+from trainops.compiler.graph.magnitudes import in_single, safe_unit
 from trainops.compiler.graph.nodes import Tensor, bound, show
 from trainops.compiler.graph.random import Stream
 from trainops.compiler.graph.rows import checked
@@ -92,12 +92,15 @@ def Silu(features: Tensor) -> Tensor:
 @op("activations")
 def Gelu(features: Tensor, approximate: bool = False) -> Tensor:
     """x times the normal distribution function of x, or with `approximate` its tanh form."""
-    x = as_float(features)
-    if approximate:
-        return _named(
-            "gelu_tanh", x, 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))))
-        )
+    return in_single(_gelu_by_tanh if approximate else _gelu, as_float(features))
+
+
+def _gelu(x: Tensor) -> Tensor:
     return _named("gelu", x, 0.5 * x * (1 + elementwise("erf", x * math.sqrt(0.5))))
+
+
+def _gelu_by_tanh(x: Tensor) -> Tensor:
+    return _named("gelu_tanh", x, 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x)))))
 
 
 def _exponentials(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -126,15 +129,18 @@ def _drop_classes(x: Tensor) -> Tensor:
 @op("softmax")
 def Softmax(logits: Tensor) -> Tensor:
     """exp(x) / sum(exp(x)) along the last axis."""
-    x = _roomy(logits := as_float(logits))
+    return in_single(_softmax, as_float(logits))
+
+
+def _softmax(x: Tensor) -> Tensor:
     _, powers, total = _exponentials(x)
 
     def backward(g: Tensor) -> list[Tensor]:
         excess = g - reduce_sum(zero_with(g, g * y), [-1], keep=True)
         return [zero_with(excess, excess * y)]
 
-    y = with_gradient(powers / total, [x], backward)
-    return _like(_named("softmax", x, y), logits)
+    y = with_gradient(powers * (1 / total), [x], backward)
+    return _named("softmax", x, y)
 
 
 @op("logsoftmax")

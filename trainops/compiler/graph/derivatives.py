@@ -120,12 +120,21 @@ def backward(node: Node, position: int, g: Tensor) -> Tensor | None:
             return layout.move_axis(rows, 0, axis)
         case p.Product():
             a, b = node.inputs
-            return matmul(layout.flip_last(a), g) if position else matmul(g, layout.flip_last(b))
+            left, right = (layout.flip_last(a), g) if position else (g, layout.flip_last(b))
+            if _is_flipped(x):  # The gradient is about to be flipped back, which then takes no copy.
+                return layout.flip_last(matmul(layout.flip_last(right), layout.flip_last(left)))
+            return matmul(left, right)
         case p.Gather(local):
             return segment_sum(flatten(node.inputs[1], g), x.shape[0], sparse=not local, local=local)
         case p.SegmentSum(local=local):
             return take(g, node.inputs[1], local=local)
     raise InputError(f"{node.site.op} has no gradient")
+
+
+def _is_flipped(x: Tensor) -> bool:
+    """Whether it is the transpose of a matrix."""
+    view = x.unaliased().node.primitive
+    return isinstance(view, p.View) and view.moves == ((1, 1), (0, 1)) and 1 not in x.shape
 
 
 def _starts(concat: Node, axis: int) -> list[Tensor | int]:

@@ -94,6 +94,10 @@ class Loop:
         return self.stores
 
 
+COLUMNS_AT_ONCE = 2048
+"""The totals of so many columns of a reduction stay in the nearest cache."""
+
+
 @dataclass(eq=False)
 class Reduction:
     """Reduce `formula` over the axes `reduced`, which at most one kept axis follows."""

@@ -1,17 +1,23 @@
 """Lowering reductions. Their order depends on the shape alone, however the input is laid out or fused."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from trainops.base.dtypes import DType
+from trainops.base.dtypes import INT32, DType
+from trainops.compiler.graph.nodes import Shape, bounds
 from trainops.compiler.plan import strides
 from trainops.compiler.plan.emitter import Emitter
-from trainops.compiler.plan.instructions import Access, Buffer, Length, Loop, Reduction, most
+from trainops.compiler.plan.instructions import COLUMNS_AT_ONCE, Access, Buffer, Length, Loop, Reduction, most
 from trainops.compiler.plan.locations import Kernel
+from trainops.compiler.scalar.algebra import equal, not_equal, where
 from trainops.compiler.scalar.blocks import block_of
 from trainops.compiler.scalar.formula import Formula, Scalar, trace
 from trainops.compiler.scalar.reducing import ROW_LANES
 from trainops.compiler.scalar.reference import accumulator_dtype
+
+_BAND_UNIT = 32
+_LONG_ROW = 32
 
 
 class _Terms(NamedTuple):
@@ -30,11 +36,26 @@ def _scratch(dtype: DType, sizes: Sequence[int]) -> Access:
 
 
 def reduce(e: Emitter, kernel: Kernel, value: Scalar, kind: str, axes: Sequence[int], store: Access) -> None:
+    if kind.startswith("arg") and _is_along_long_rows(kernel.shape, axes):
+        kind, value = "min", _place_if_best(e, kernel, value, kind.removeprefix("arg"), axes[0])
     terms = _Terms(e.places.lengths(kernel.shape), kernel.tracer.finish([value]), list(kernel.loads))
     block = block_of(kind, [*map(most, terms.shape)], axes)
     if block and isinstance(terms.shape[block[0]], int):
         terms = _by_blocks(e, terms, kind, axes, *block)
     _emit(e, terms, kind, axes, store)
+
+
+def _is_along_long_rows(shape: Shape, axes: Sequence[int]) -> bool:
+    return [*axes] == [len(shape) - 1] and isinstance(shape[-1], int) and _LONG_ROW <= shape[-1] < 1 << 31
+
+
+def _place_if_best(e: Emitter, kernel: Kernel, value: Scalar, kind: str, axis: int) -> Scalar:
+    """Two passes in whole vectors are quicker than one that remembers where it saw the best."""
+    *others, length = bounds(kernel.shape)
+    best = strides.stretched(_scratch(value.dtype, [*others, 1]), (*others, 1), axis + 1)
+    reduce(e, kernel, value, kind, [axis], best)
+    place = kernel.load(Access(None, 0, (*[0] * axis, 1))).cast(INT32)
+    return where(equal(value, kernel.load(best)) | not_equal(value, value), place, length)
 
 
 def _by_blocks(e: Emitter, terms: _Terms, kind: str, axes: Sequence[int], cut: int, length: int) -> _Terms:
@@ -66,7 +87,27 @@ def _emit(e: Emitter, terms: _Terms, kind: str, axes: Sequence[int], store: Acce
     order = [*kept[:cut], *reduced, *kept[cut:]]
     lengths = (*kept_lengths[:cut], *reduced_lengths, *kept_lengths[cut:])
     *loads, store = (strides.along(access, order) for access in (*terms.loads, store))
-    e.emit(Reduction(lengths, kind, range(cut, cut + len(reduced)), terms.formula, tuple(loads), store))
+    e.emit(
+        _in_bands(
+            Reduction(lengths, kind, range(cut, cut + len(reduced)), terms.formula, tuple(loads), store)
+        )
+    )
+
+
+def _in_bands(work: Reduction) -> Reduction:
+    """Very many columns as bands of fewer, which threads can share."""
+    first, last, count = work.reduced.start, len(work.shape) - 1, work.shape[-1] if work.shape else 0
+    if last != work.reduced.stop or not isinstance(count, int) or count <= COLUMNS_AT_ONCE:
+        return work
+    widths = range(min(COLUMNS_AT_ONCE, count // (4 * _BAND_UNIT) * _BAND_UNIT), 7 * _BAND_UNIT, -_BAND_UNIT)
+    if not (width := next((each for each in widths if count % each == 0), 0)):
+        return work
+    order = [*range(first), last, *work.reduced, last + 1]
+    *loads, store = (
+        strides.along(strides.in_blocks(x, last, width), order) for x in (*work.loads, work.store)
+    )
+    shape = (*work.shape[:first], count // width, *work.shape[first:last], width)
+    return replace(work, shape=shape, reduced=range(first + 1, last + 1), loads=tuple(loads), store=store)
 
 
 def _stays_apart(terms: _Terms, axes: Sequence[int]) -> bool:

@@ -16,6 +16,7 @@ from trainops.compiler.engine.native.jit import Source
 from trainops.compiler.engine.native.nests import Operand
 from trainops.compiler.engine.native.pipelines import bind_pipeline
 from trainops.compiler.engine.native.products.binding import bind_product
+from trainops.compiler.engine.native.reductions import write_reduction
 from trainops.compiler.graph import routines
 from trainops.compiler.plan.instructions import (
     Access,
@@ -108,7 +109,7 @@ class Binder:
         else:
             long = math.prod(most(work.shape[axis]) for axis in work.reduced) >= 1 << 31
             source = Source(
-                loops.write_reduction, (lengths, work.kind, work.reduced, work.formula, loads, *outputs, long)
+                write_reduction, (lengths, work.kind, work.reduced, work.formula, loads, *outputs, long)
             )
             splits = work.reduced.start > 0
         first = work.shape[0] if work.shape else 1

@@ -16,6 +16,8 @@ _PREFETCH_LINES = 8
 # Arrays too large for any cache are fetched this many bytes ahead.
 _STREAM_AHEAD = 2048
 
+Lengths = tuple[int | None, ...]
+
 
 class Operand(NamedTuple):
     """An access without its addresses, so that one kernel serves every tensor laid out alike.

@@ -45,8 +45,9 @@ SHORT: dict[str, _Function] = {
 _SINGLE: dict[str, _Function] = {
     **SHORT,
     "pow": exponentials.single_power,
-    "sin": angles.single_sin,
-    "cos": angles.single_cos,
+    "sin": single.sin,
+    "cos": single.cos,
+    "atan": single.atan,
 }
 
 NAMES = frozenset(_DOUBLE)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from trainops.base.dtypes import FLOAT32, FLOAT64, INT64, UINT64
+from trainops.base.dtypes import FLOAT64, INT64, UINT64
 from trainops.compiler.scalar.algebra import equal, is_finite, is_nan, not_equal, sqrt, where
 from trainops.compiler.scalar.formula import Scalar
 from trainops.compiler.scalar.functions.parts import (
@@ -104,24 +104,6 @@ def cos(x: Scalar, reduced: Callable[[Scalar], Angle] = near_angle) -> Scalar:
 
 def tan(x: Scalar, reduced: Callable[[Scalar], Angle] = near_angle) -> Scalar:
     return sin(x, reduced) / cos(x, reduced)
-
-
-def single_sin(x: Scalar) -> Scalar:
-    n, halves = nearest_whole(x.cast(FLOAT64) * float(1 / _PI))
-    return where(equal(x, 0), x, _single_sine(x, n, halves))
-
-
-def single_cos(x: Scalar) -> Scalar:
-    n, halves = nearest_whole(x.cast(FLOAT64) * float(1 / _PI) + 0.5)
-    return _single_sine(x, n - 0.5, halves)
-
-
-def _single_sine(x: Scalar, half_turns: Scalar, flips: Scalar) -> Scalar:
-    """For float32, one polynomial in plain float64 serves half a turn."""
-    high, low = pieces(_PI, 32)
-    r = (x.cast(FLOAT64) - half_turns * high) - half_turns * low
-    size = (r * polynomial(r * r, [1, *_SINE[:7]])).cast(FLOAT32)
-    return where(equal(flips & 1, 0), size, -size)
 
 
 def atan2(y: Scalar, x: Scalar) -> Scalar:

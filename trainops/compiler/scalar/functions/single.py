@@ -29,6 +29,20 @@ _SQRT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
 _ERF = (0.12837917, -0.37612626, 0.11283579, -0.026853347, 0.005187162, -0.0007997853, 7.806903e-05)
 _LOG2_ERFC = (-2.6684167, -3.807215, -1.2165028, -0.059227142, 0.013059154, -0.0016717245)
 _EXP2 = (1.0000001, 0.69314724, 0.24021916, 0.055500858, 0.009685307, 0.0013520637)
+# Of (sin(x) / x - 1) / x**2 in x * x up to 1.63, and the same for atan up to 1.
+_SINE = (-0.16666657, 0.008332991, -0.0001980396, 2.5931304e-06)
+_ATAN = (
+    -0.33333153,
+    0.19993769,
+    -0.14211024,
+    0.10665893,
+    -0.075519934,
+    0.043209426,
+    -0.01636652,
+    0.0029203598,
+)
+# Three float32 numbers that add up to pi.
+_PI = (3.1415927410125732, -8.742277657347586e-08, -3.4302490200117637e-15)
 
 
 def _fma(x: Scalar, y: Scalar | float, z: Scalar | float) -> Scalar:
@@ -101,3 +115,31 @@ def erf(x: Scalar) -> Scalar:
     rest = _polynomial(power - (shifted - _ROUNDER), _EXP2)
     far = _fma(rest, -two_to(bits_of(shifted) - _ROUNDER_BITS), 1)
     return where(abs(x) >= 1, reinterpreted(bits_of(far) | bits_of(x) & -(1 << 31), FLOAT32), near)
+
+
+def sin(x: Scalar) -> Scalar:
+    """Like `cos`, for angles that are not far."""
+    shifted = _fma(x, 1 / math.pi, _ROUNDER)
+    return where(equal(x, 0), x, _sine(x, shifted - _ROUNDER, bits_of(shifted)))
+
+
+def cos(x: Scalar) -> Scalar:
+    shifted = _fma(x, 1 / math.pi, 0.5) + _ROUNDER
+    return _sine(x, shifted - _ROUNDER - 0.5, bits_of(shifted))
+
+
+def _sine(x: Scalar, half_turns: Scalar, flips: Scalar) -> Scalar:
+    for part in _PI:
+        x = _fma(half_turns, -part, x)
+    size = _fma(_polynomial(x * x, _SINE) * (x * x), x, x)
+    return where(equal(flips & 1, 0), size, -size)
+
+
+def atan(x: Scalar) -> Scalar:
+    is_steep = abs(x) > 1
+    slope = where(is_steep, 1 / abs(x), abs(x))
+    # The square of a tiny slope would underflow, which is slow.
+    square = (least := where(slope < 2.0**-30, 0, slope)) * least
+    angle = _fma(_polynomial(square, _ATAN) * square, slope, slope)
+    size = where(is_steep, (_PI[1] / 2 - angle) + _PI[0] / 2, angle)
+    return reinterpreted(bits_of(size) | bits_of(x) & -(1 << 31), FLOAT32)

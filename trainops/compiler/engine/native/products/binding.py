@@ -85,7 +85,7 @@ def _tile(work: Product, *, is_large: bool) -> _Tile:
     line_bytes = 2 * max(target.vector_bytes, target.registers)
     height, width = 8 if line_bytes > 64 else 6, line_bytes // work.out.access.dtype.itemsize
     if is_large and n <= width:
-        width //= 2 if n <= width // 2 else 1
+        width //= next(part for part in (4, 2, 1) if n * part <= width and (part < 4 or height > 6))
         return _tile_of_pairs(work.a, width) or _Tile(height, width)
     if is_large and m > _FEW_ROWS and _suits_wide_tile(work.b, 2 * width):
         return _Tile(6, 2 * width)
@@ -102,6 +102,7 @@ def _tile_of_pairs(a: Matrices, width: int) -> _Tile | None:
     if (
         jit.target().vector_bytes < 64
         or a.access.dtype != FLOAT32
+        or width < 16
         or stride != 1
         or isinstance(length, Count)
     ):
