@@ -27,7 +27,7 @@ _ROWS = 16_384
 _STEPS = 100
 _REPEATS = 5
 
-# For the estimate: bytes a second, and the seconds of a small allreduce between two nodes.
+# For the estimate: bytes a second, and the seconds of a small sum between two nodes.
 _NETWORKS = {"100 Gb/s, 20 µs": (12.5e9, 20e-6), "10 Gb/s, 100 µs": (1.25e9, 100e-6)}
 
 
@@ -52,11 +52,11 @@ def _spec(folder: Path, shards: int | None) -> trainops.Spec:
     )
 
 
-def _allreduce_seconds(link: Link, count: int) -> float:
+def _exchange_seconds(link: Link, count: int) -> float:
     (terms, sums), seconds = np.zeros((2, count), np.float32), []
     for _ in range(500):
         start = time.perf_counter()
-        link.add(terms, sums)
+        link.add(link.size, terms[None], sums)
         seconds.append(time.perf_counter() - start)
     return statistics.median(seconds)
 
@@ -74,9 +74,9 @@ def _work(folder: Path, shards: int | None) -> None:
     else:
         with mock.patch.object(Link, "add", autospec=True, side_effect=Link.add) as add:
             trainops.train(_spec(folder, None), n=1, **options)
-        sent = [call.args[1].nbytes for call in add.call_args_list]
-        latency, whole = (_allreduce_seconds(link, count) for count in (1, sum(sent) // 4))
-        found |= {"sent": sent, "latency": latency, "allreduce": whole}
+        sent = [sum(x.nbytes for x in call.args[2:]) // 2 for call in add.call_args_list]
+        latency, whole = (_exchange_seconds(link, count) for count in (1, sum(sent) // 4))
+        found |= {"sent": sent, "latency": latency, "exchange": whole}
     if link.rank == 0:
         click.echo(json.dumps(found))
 
@@ -107,7 +107,7 @@ def main(rounds: int, shards: int | None, worker: Path | None) -> None:
     if not math.isclose(one[0]["loss"], two[0]["loss"], rel_tol=0 if shards else 1e-3):
         raise SystemExit(f"one rank reached a loss of {one[0]['loss']}, but two {two[0]['loss']}")
     alone, shared = (statistics.median(s for each in runs for s in each["seconds"]) for runs in (one, two))
-    latency, whole = (statistics.median(each[key] for each in two) for key in ("latency", "allreduce"))
+    latency, whole = (statistics.median(each[key] for each in two) for key in ("latency", "exchange"))
     update, sent = statistics.median(each["update"] for each in one), two[0]["sent"]
     rows = {
         "a step on one rank": format_seconds(alone),
@@ -116,9 +116,9 @@ def main(rounds: int, shards: int | None, worker: Path | None) -> None:
         "the update, which every rank repeats": format_seconds(update),
     }
     exchange = {
-        "summed in a step": f"{sum(sent):,} bytes in {len(sent)} allreduce",
-        "an allreduce of those bytes": format_seconds(whole),
-        "an allreduce of one number": format_seconds(latency),
+        "summed in a step": f"{sum(sent):,} bytes in {len(sent)} exchange",
+        "a sum of those bytes": format_seconds(whole),
+        "a sum of one number": format_seconds(latency),
     }
     click.echo("| measured | median |\n|---|--:|")
     for name, value in (rows if shards else rows | exchange).items():

@@ -19,9 +19,11 @@ class Echo(Team):
     def own_part(self, step, number_rows):
         return own_effects(step, number_rows, self)
 
-    def add(self, terms, sums):
-        self.sent.append(("sum", terms.copy()))
-        sums[...] = 2 * terms
+    def add(self, _shards, *arrays):
+        terms, sums = arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :]
+        self.sent.append(("sum", np.concatenate(terms, 1)))
+        for x, total in zip(terms, sums, strict=True):
+            total[...] = 2 * x[0]
 
     def join_rows(self, _step, *parts):
         self.sent += [("rows", rows.copy()) for rows in parts]
@@ -42,7 +44,7 @@ def models(tmp_path, monkeypatch):
     write_models()
 
 
-def test_dense_gradients_and_the_loss_go_in_one_allreduce_and_unrecorded_rows_stay_home():
+def test_dense_gradients_and_the_loss_go_in_one_exchange_and_unrecorded_rows_stay_home():
     sent = sent_in_a_step("dense.yaml", fetch=["loss", "predicted"])
     assert [(kind, x.size) for kind, x in sent] == [("sum", 4 * 6 + 6 + 6 * 3 + 1)]
 

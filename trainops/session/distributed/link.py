@@ -15,9 +15,9 @@ import numpy as np
 from trainops.base.dtypes import Array
 from trainops.base.signals import Stopped
 from trainops.checkpoint.base import bytes_of
-from trainops.compiler.graph import pairwise
 from trainops.errors import InputError, NonFiniteError, RunError, TrainopsError, import_extra
 from trainops.records import ReaderGone
+from trainops.session.distributed.sums import Sum
 
 _ERRORS = {kind.exit_status: kind for kind in (InputError, NonFiniteError, ReaderGone)}
 
@@ -109,30 +109,18 @@ class Link:
             _wait(request)
         return wholes
 
-    def add(self, terms: Array, sums: Array) -> list[Array]:
-        """Fill `sums` with the sum of a vector over the ranks."""
-        self.meet()
-        _wait(self._world.Iallreduce(terms, sums))
-        return []
+    def add(self, shards: int, *arrays: Array) -> list[Array]:
+        """Add vectors up over the shards, in their fixed order.
 
-    def add_branches(self, terms: Array, sums: Array, shards: int) -> list[Array]:
-        """Fill `sums` with the sum over all shards, in their fixed order.
-
-        `terms` has a row for each branch of this rank. Each rank adds up a slice of the columns.
+        The first half of `arrays` have a row for each branch of this rank, and the rest take the sums.
         """
-        counts = [len(each) for each in pairwise.dealt(len(sums), self.size)]
-        own, slices, requests = iter(terms), dict[range, Array](), []
+        half = len(arrays) // 2
+        pairs = zip(arrays[:half], arrays[half:], strict=True)
+        sums = [Sum(self._world, shards, terms, total) for terms, total in pairs]
         self.meet()
-        for rank, held in enumerate(pairwise.dealt(shards, self.size)):
-            for branch in pairwise.branches(held, range(shards)):
-                slices[branch] = np.empty(counts[self.rank], terms.dtype)
-                sent = [next(own), counts] if rank == self.rank else None
-                requests.append(self._world.Iscatterv(sent, slices[branch], rank))
-        for request in requests:
-            _wait(request)
-        with np.errstate(all="ignore"):
-            added = pairwise.combined(slices, range(shards), lambda a, b: np.add(a, b, out=a))
-        _wait(self._world.Iallgatherv(added, [sums, counts]))
+        for stage in (Sum.exchange_terms, Sum.exchange_sums):
+            for request in [request for each in sums for request in stage(each)]:
+                _wait(request)
         return []
 
 

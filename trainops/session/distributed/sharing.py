@@ -1,11 +1,10 @@
 """One rank's part of a step: its rows of the batch, and the collectives that make the results whole."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from trainops.base.dtypes import FLOAT32, Array, DType, is_half
+from trainops.base.dtypes import FLOAT32, DType, is_half
 from trainops.compiler.graph import layout, loops, pairwise, routines
 from trainops.compiler.graph import primitives as p
 from trainops.compiler.graph.builder import Type, current
@@ -23,6 +22,8 @@ from trainops.session.team import sharded_effects, shards_of
 from trainops.tracing.step import TracedStep
 
 _SITE = Site(entry="(combining the ranks)")
+# Packing so many values would take longer than sending them by themselves.
+_OWN_MESSAGE = 1 << 16
 
 
 def own_effects(step: TracedStep, number_rows: Callable[[int], Tensor], link: Link) -> list[Node]:
@@ -47,8 +48,8 @@ def own_effects(step: TracedStep, number_rows: Callable[[int], Tensor], link: Li
 
 
 def _combine(link: Link, shards: int | None, parts: Sequence[Part]) -> list[Tensor]:
-    """Under each guard, one sum over the ranks for each dtype, and one exchange for all the rest."""
-    groups: dict[tuple[Guard, str], dict[int, Part]] = defaultdict(dict)
+    """Under each guard, one exchange for the sums over the ranks, and one for all the rest."""
+    groups: dict[tuple[Guard, bool], dict[int, Part]] = defaultdict(dict)
     wholes: dict[int, Tensor] = {}
     with current().at(_SITE):
         for place, part in enumerate(parts):
@@ -56,15 +57,11 @@ def _combine(link: Link, shards: int | None, parts: Sequence[Part]) -> list[Tens
             is_sum = part.kind == "add" and not x.counts()
             # With shards, a rank's terms come stacked already.
             stacked = x if shards or part.kind == "rows" else layout.expand(x, 0)
-            groups[x.guard, _summed_as(x.dtype).name if is_sum else ""][place] = part._replace(tensor=stacked)
-        for (_, dtype), group in groups.items():
-            results = (_summed if dtype else _joined)(link, shards, list(group.values()))
+            groups[x.guard, is_sum][place] = part._replace(tensor=stacked)
+        for (_, is_sum), group in groups.items():
+            results = (_summed if is_sum else _joined)(link, shards, list(group.values()))
             wholes.update(zip(group, results, strict=True))
     return [wholes[place] for place in range(len(parts))]
-
-
-def _summed_as(dtype: DType) -> DType:
-    return FLOAT32 if is_half(dtype) else dtype
 
 
 def _joined(link: Link, shards: int | None, parts: Sequence[Part]) -> list[Tensor]:
@@ -91,19 +88,21 @@ def _joined(link: Link, shards: int | None, parts: Sequence[Part]) -> list[Tenso
 
 
 def _summed(link: Link, shards: int | None, parts: Sequence[Part]) -> list[Tensor]:
-    """The terms travel packed in one buffer, and the results view the buffer of their sums."""
-    graph, dtype, height = current(), _summed_as(parts[0].tensor.dtype), parts[0].tensor.shape[0]
-    sizes = [layout.fixed(layout.total(part.shape)) for part in parts]
-    flat = [
-        graph.alias(layout.reshape(cast(part.tensor, dtype), [height, size]), graph.step)
-        for part, size in zip(parts, sizes, strict=True)
-    ]
-    packed = graph.emit(p.Concat(1), flat, Type(dtype, (height, sum(sizes))))
-    add: Callable[..., list[Array]] = partial(link.add_branches, shards=shards) if shards else link.add
-    terms = packed if shards else layout.ravel(packed)
-    summed = graph.emit(p.Routine(add, fills=True), [terms], Type(dtype, (sum(sizes),)))
-    starts = itertools.accumulate(sizes, initial=0)
-    return [
-        layout.reshape(layout.narrow(summed, 0, start, size), part.shape)
-        for part, start, size in zip(parts, starts, sizes, strict=False)
-    ]
+    """Small terms travel packed, in a buffer for each dtype. The results view the buffers of the sums."""
+    graph, height = current(), parts[0].tensor.shape[0]
+    packs: dict[DType | int, dict[int, Tensor]] = defaultdict(dict)
+    for place, (_, x, shape, _) in enumerate(parts):
+        size, dtype = layout.fixed(layout.total(shape)), FLOAT32 if is_half(x.dtype) else x.dtype
+        # With the step as an input, no rank can fold the terms away as a constant.
+        flat = graph.alias(layout.reshape(cast(x, dtype), [height, size]), graph.step)
+        packs[place if size >= _OWN_MESSAGE else dtype][place] = flat
+    terms = [layout.concat([*pack.values()], 1) for pack in packs.values()]
+    routine = p.Routine(partial(link.add, shards or link.size), fills=True)
+    sums = graph.add(routine, terms, *(Type(x.dtype, x.shape[1:]) for x in terms)).outputs
+    wholes: dict[int, Tensor] = {}
+    for pack, summed in zip(packs.values(), sums, strict=True):
+        start = 0
+        for place, flat in pack.items():
+            wholes[place] = layout.reshape(layout.narrow(summed, 0, start, flat.shape[1]), parts[place].shape)
+            start += layout.fixed(flat.shape[1])
+    return [wholes[place] for place in range(len(parts))]
