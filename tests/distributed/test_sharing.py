@@ -80,4 +80,4 @@ def test_a_rank_reads_only_its_rows(rank, own):
         "batch": {"feeds": ["x"], "size": 99},
         "ops": {"add": "AssignAddVariableOp(total, Sum(table[x]))"},
     }
-    assert [x.tolist() for _, x in sent_in_a_step(spec, rank)] == [[own.stop - own.start]]
+    assert [x.item() for _, x in sent_in_a_step(spec, rank)] == [own.stop - own.start]
