@@ -1,6 +1,10 @@
+import importlib
+import sys
+
 import numpy as np
 
 import trainops
+from trainops.compiler.engine.native import jit
 from trainops.session.session import Session
 
 
@@ -14,6 +18,16 @@ def compute(outputs, engine="native", threads=None, semantics="exact", **feeds):
 
 def plan_of(spec):
     return Session(trainops.load_spec(spec), None).stepper.executable.plans[0]
+
+
+def pretend(monkeypatch, **cpu):
+    """Have kernels written for a CPU with other vectors. LLVM splits or joins them to fit this one."""
+    importlib.import_module("trainops.compiler.engine.native.program")
+    real, other = jit.target, jit.target()._replace(**cpu)
+    monkeypatch.setattr(jit, "_compiled", {})
+    for name, module in list(sys.modules.items()):
+        if name.startswith("trainops.") and vars(module).get("target") is real:
+            monkeypatch.setattr(module, "target", lambda: other)
 
 
 def assert_same_bits(actual, expected, message=""):

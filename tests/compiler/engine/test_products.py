@@ -3,8 +3,10 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.compiler.engine.support import assert_same_bits, compute
+import trainops
+from tests.compiler.engine.support import assert_same_bits, compute, pretend
 from tests.engines import ENGINES
+from trainops.compiler.engine.native.products import panels
 
 SHAPES = [
     (1, 1, 2),
@@ -75,3 +77,45 @@ def test_a_transposed_constant_times_a_vector_has_the_bits_of_a_variable():
     constant = f"Transpose(Cast({a.tolist()}, float64))"
     got = compute({"known": f"{constant} @ v", "late": "Transpose(a) @ v"}, a=a, v=v)
     assert_same_bits(got["known"], got["late"])
+
+
+def test_narrow_products_in_pairs_of_rows_have_the_bits_of_wide_ones(monkeypatch):
+    pretend(monkeypatch, vector_bytes=64, registers=32)
+    random = np.random.default_rng(0)
+    a, b = random.standard_normal((400, 528), np.float32), random.standard_normal((528, 70), np.float32)
+    cases = {
+        f"{left} @ b[:, :{columns}]": (rows, columns)
+        for left, rows in [("a[:391]", 391), ("Transpose(t[:, :384])", 384), ("Transpose(t)", 400)]
+        for columns in (7, 13, 29)
+    }
+    got = compute(["a @ b", *cases], a=a, b=b, t=a.T.copy())
+    np.testing.assert_allclose(got["a @ b"], a.astype(float) @ b, atol=1e-3)
+    for text, (rows, columns) in cases.items():
+        assert_same_bits(got[text], got["a @ b"][:rows, :columns], text)
+
+
+@pytest.mark.parametrize("units", [128, 96, 70])
+def test_a_predictor_lays_transposed_weights_out_once_for_all_its_programs(units, monkeypatch):
+    random = np.random.default_rng(0)
+    x, w = (np.float32(random.integers(-9, 9, shape)) for shape in [(35, 600), (units, 600)])
+    spec = {
+        "variables": {"w": {"init": w}},
+        "feeds": {"x": x},
+        "batch": {"feeds": ["x"], "size": 16},
+        "outputs": {"y": "x @ Transpose(w)"},
+    }
+    monkeypatch.setattr(panels, "_copies", copies := {})
+    predict = trainops.Predictor(trainops.load_spec(spec))
+    np.testing.assert_array_equal(predict({"x": x})["y"], x @ w.T)
+    assert [copy.size for copy in copies.values()] == [w.size]
+
+
+def test_validation_sees_transposed_weights_change():
+    spec = {
+        "variables": {"w": {"shape": [64, 64]}},
+        "feeds": {"x": np.ones((80, 64), np.float32)},
+        "batch": {"feeds": ["x"], "size": 2},
+        "ops": {"grow": "AssignAdd(w, OnesLike(w))", "y": "Mean(x @ Transpose(w))"},
+        "validate": {"holdout": 0.5, "every": 1, "outputs": ["y"]},
+    }
+    assert [record["val_y"] for record in trainops.Run(trainops.load_spec(spec)).step(2)] == [64, 128]

@@ -132,9 +132,9 @@ def backward(node: Node, position: int, g: Tensor) -> Tensor | None:
 
 
 def _is_flipped(x: Tensor) -> bool:
-    """Whether it is the transpose of a matrix."""
+    """Whether its matrices are transposed: their columns run along the last axis of what it views."""
     view = x.unaliased().node.primitive
-    return isinstance(view, p.View) and view.moves == ((1, 1), (0, 1)) and 1 not in x.shape
+    return isinstance(view, p.View) and view.moves[-2] == (len(view.origin) - 1, 1) and 1 not in x.shape[-2:]
 
 
 def _starts(concat: Node, axis: int) -> list[Tensor | int]:

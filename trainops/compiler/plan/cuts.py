@@ -59,7 +59,11 @@ class Cuts:
             whole *= length
         if isinstance(work := self._work, Product):
             matrices = math.prod(map(most, work.out.shape[:-2]))
-            found = {parts for parts in found if parts <= matrices or whole >= parts * _LEAST_ROWS}
+            found = {
+                parts
+                for parts in found
+                if parts <= matrices or whole >= parts * _least_rows(work, most_bytes // 4)
+            }
         spans = [(access, _bytes_of(access, shape)) for access, shape in set(self._regions)]
 
         def used(grid: Sequence[Run]) -> int:
@@ -117,6 +121,12 @@ class Cuts:
         )
         a = a._replace(rows=_with_lengths(a.rows, shape[depth:height]))
         return Product(a, b, out._replace(rows=_with_lengths(out.rows, [a.shape[-2]])))
+
+
+def _least_rows(work: Product, most_bytes: int) -> int:
+    """Long rows may be fewer, while they are together no smaller than b."""
+    k, n = map(most, work.b.shape[-2:])
+    return min(_LEAST_ROWS, max(k * n, most_bytes // work.out.access.dtype.itemsize) // max(k + n, 1))
 
 
 def _of_parts(accesses: Sequence[Access], shape: Sequence[Length]) -> list[Region]:

@@ -23,7 +23,7 @@ from trainops.compiler.plan.placement import place
 from trainops.compiler.plan.stretches import LARGE_BYTES, Memory, rewrite_stretches
 
 # For one part: what a stage may use, what all may write, and what all had best use.
-_STAGE_BYTES = 800 << 10
+_STAGE_BYTES = 1100 << 10
 _WRITTEN_BYTES = 2 << 20
 _CACHED_BYTES = 512 << 10
 _PARTS_PER_THREAD = 8

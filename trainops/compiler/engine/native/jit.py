@@ -21,7 +21,7 @@ from trainops.compiler.engine.native.assembly import Function
 # Enough to make registers of cells and share addresses. Kernels come already vectorised.
 _PASSES = ("sroa", "simplify_cfg")
 _KIND = "kernels"
-_WRITERS = ("base", "compiler/scalar", "compiler/engine/native")
+_WRITERS = ("base", "compiler/scalar", "compiler/plan", "compiler/engine/native")
 
 
 class Target(NamedTuple):

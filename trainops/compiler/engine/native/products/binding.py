@@ -1,24 +1,31 @@
 """Choosing the parts of the kernel for one product, and cutting its result into tasks."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from trainops.base.dtypes import FLOAT32
-from trainops.compiler.engine.native import jit
+import numpy as np
+
+from trainops.base.dtypes import Array
 from trainops.compiler.engine.native.calls import CHUNKS_PER_THREAD, UNSPLIT, Argument, Binding, place_of
 from trainops.compiler.engine.native.jit import Source
 from trainops.compiler.engine.native.products import packing
-from trainops.compiler.engine.native.products.elements import MOST_ROWS, STRIPS, most_panels, panel_size
-from trainops.compiler.engine.native.products.offsets import OFFSETS, described
+from trainops.compiler.engine.native.products.elements import (
+    DEPTH,
+    MOST_ROWS,
+    PAIR_SIZE,
+    STRIPS,
+    most_panels,
+    panel_size,
+)
+from trainops.compiler.engine.native.products.offsets import MARGIN, OFFSETS, described
 from trainops.compiler.engine.native.products.strips import write_strip
 from trainops.compiler.engine.native.products.tasks import Arguments, write_tasks
-from trainops.compiler.plan.instructions import PANEL_COLUMNS, Count, Matrices, Product, Run, most
+from trainops.compiler.engine.native.products.tiles import Tile, are_neighbours, choose_tile
+from trainops.compiler.plan.instructions import PANEL_COLUMNS, Matrices, Product, most
 
 # Below about this many multiply-adds a second thread costs more than it saves, as does compiling more parts.
 _GRAIN = 1_000_000
 _SHORT = 4
-_FEW_ROWS = 2
 
 
 def bind_product(work: Product, threads: int) -> Binding:
@@ -26,14 +33,14 @@ def bind_product(work: Product, threads: int) -> Binding:
     *batch, m, n = out.shape
     k, matrices = a.shape[-1], math.prod(map(most, batch))
     grains = matrices * most(m) * most(n) * most(k) // _GRAIN
-    threads, (height, width, in_pairs) = min(threads, max(1, grains)), _tile(work, is_large=bool(grains))
+    threads, tile = min(threads, max(1, grains)), choose_tile(work, is_large=bool(grains))
+    height, width, pairs_apart = tile
     rows, columns = _blocks(
         most(m), most(n), height, width, most_panels(dtype, width), -(-threads // matrices)
     )
     grid = -(-most(m) // rows), -(-most(n) // columns)
-    short = _SHORT if grains and rows < 16 * height and most(m) % height else 0
-    # A transposed a touches a cache line for each k, so it is copied where several panels reuse it.
-    copies_a = grains and columns > 2 * width and _are_neighbours(a.rows, height)
+    short = _SHORT if grains and rows < 16 * height and most(m) % height and not pairs_apart else 0
+    copy = _copy_of(a, tile, is_reused=bool(grains) and columns > 2 * width)
     pack_b = _packer(b, width, is_reused=rows > height)
     args = Arguments[Argument](
         a=a.access,
@@ -50,14 +57,15 @@ def bind_product(work: Product, threads: int) -> Binding:
         b_depths=described(b.rows),
         b_columns=described(b.columns),
         out_matrices=described(out.stack),
-        copied_rows=described([Run(STRIPS, panel_size(height)), Run(height, 1)]),
-        copied_depths=described([Run(k, height)]),
+        copied_rows=copy.rows,
+        copied_depths=copy.depths,
         offsets=OFFSETS,
-        pack_a=Source(packing.write_lines, (dtype, height)) if copies_a else 0,
+        pack_a=copy.pack or 0,
         pack_b=pack_b or 0,
-        tall_strip=Source(write_strip, (dtype, height, width, in_pairs)),
+        tall_strip=Source(write_strip, (dtype, height, width, pairs_apart)),
         short_strip=Source(write_strip, (dtype, short, width)) if short else 0,
         stack_size=math.prod(map(most, batch[1:])),
+        rows_at_once=copy.height,
         short=short,
         b_step=width if pack_b else b.rows[0].stride,
         out_row=out.rows[0].stride,
@@ -71,71 +79,31 @@ def bind_product(work: Product, threads: int) -> Binding:
     return Binding(Source(write_tasks, (dtype, height, width)), args, [tasks], chunk)
 
 
-class _Tile(NamedTuple):
-    """The rows and columns whose sums stay in registers."""
+class _Copy(NamedTuple):
+    """How `height` rows of a are copied at a time, and the tables that then lead to them."""
 
+    pack: Source | None
     height: int
-    width: int
-    in_pairs: bool = False
+    rows: Array
+    depths: Array
 
 
-def _tile(work: Product, *, is_large: bool) -> _Tile:
-    """Small products all share one tile, and so one kernel. Wider lines of b are used for more rows."""
-    target, (m, k), n = jit.target(), map(most, work.a.shape[-2:]), most(work.b.shape[-1])
-    line_bytes = 2 * max(target.vector_bytes, target.registers)
-    height, width = 8 if line_bytes > 64 else 6, line_bytes // work.out.access.dtype.itemsize
-    if is_large and n <= width:
-        width //= next(part for part in (4, 2, 1) if n * part <= width and (part < 4 or height > 6))
-        return _tile_of_pairs(work.a, width) or _Tile(height, width)
-    if is_large and m > _FEW_ROWS and _suits_wide_tile(work.b, 2 * width):
-        return _Tile(6, 2 * width)
-    if m <= _FEW_ROWS and n * k >= _GRAIN // 16 and n >= 4 * width:
-        # Each sum waits for its last turn, so fewer rows need more columns to keep the CPU busy.
-        widths = (width * times for times in (4, 2) if times * m <= 4)
-        return _Tile(max(m, 1), next((each for each in widths if not _spans_panels(work.b, each)), width))
-    return _Tile(height, width)
-
-
-def _tile_of_pairs(a: Matrices, width: int) -> _Tile | None:
-    """With 64-byte vectors, loads are what a narrow tile waits for."""
-    length, stride = a.rows[-1]
-    if (
-        jit.target().vector_bytes < 64
-        or a.access.dtype != FLOAT32
-        or width < 16
-        or stride != 1
-        or isinstance(length, Count)
-    ):
-        return None
-    heights = (sums * 16 // width for sums in (24, 16))
-    return next((_Tile(height, width, in_pairs=True) for height in heights if length % height == 0), None)
-
-
-def _suits_wide_tile(b: Matrices, width: int) -> bool:
-    """Four of the widest vectors a row need fewer loads than two, unless b fills them badly."""
-    n, half = most(b.shape[-1]), width // 2
-    return (
-        jit.target().vector_bytes == 64
-        and not _spans_panels(b, width)
-        and (-n % width < half or n > 8 * width)
-    )
-
-
-def _spans_panels(b: Matrices, width: int) -> bool:
-    return _are_neighbours(b.columns, min(width // 2, PANEL_COLUMNS)) and not _are_neighbours(
-        b.columns, width
-    )
-
-
-def _are_neighbours(runs: Sequence[Run], count: int) -> bool:
-    """Whether positions are contiguous within each group of `count`."""
-    return runs[-1].stride == 1 and (len(runs) == 1 or most(runs[-1].length) % count == 0)
+def _copy_of(a: Matrices, tile: Tile, *, is_reused: bool) -> _Copy:
+    dtype, height = a.access.dtype, tile.height
+    rows, depths = np.arange(STRIPS * height + MARGIN), np.arange(DEPTH + MARGIN)
+    if tile.pairs_apart == PAIR_SIZE:
+        return _Copy(Source(packing.write_pairs, (dtype, height)), height, rows[:1], 2 * depths)
+    # A transposed a touches a cache line for each k, so it is copied where several panels reuse it.
+    if is_reused and are_neighbours(a.rows, height):
+        places = rows // height * panel_size(height) + rows % height
+        return _Copy(Source(packing.write_lines, (dtype, height)), STRIPS * height, places, height * depths)
+    return _Copy(None, MOST_ROWS, rows[:0], depths[:0])
 
 
 def _packer(b: Matrices, width: int, *, is_reused: bool) -> Source | None:
     dtype, n = b.access.dtype, b.shape[-1]
-    if not _are_neighbours(b.columns, width):
-        contiguous = _are_neighbours(b.rows, packing.LANE_BYTES // dtype.itemsize)
+    if not are_neighbours(b.columns, width):
+        contiguous = are_neighbours(b.rows, packing.LANE_BYTES // dtype.itemsize)
         return Source(packing.write_transposed, (dtype, width, contiguous))
     has_panels = isinstance(n, int) and n % width == 0 and len(b.rows) == 1
     if has_panels and (b.rows[0].stride <= max(width, PANEL_COLUMNS) or not is_reused):

@@ -22,6 +22,11 @@ def panel_size(width: int) -> int:
     return (DEPTH + 1) * width
 
 
+PAIR_LANES = 16
+PAIR_SIZE = 2 * DEPTH + PAIR_LANES
+"""Two rows of a, copied so that they take turns."""
+
+
 class Elements:
     def __init__(self, function: Function, dtype: DType) -> None:
         self.f, self.printer = function, Printer(function)

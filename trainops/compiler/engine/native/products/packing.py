@@ -6,7 +6,7 @@ There is one way for each layout. What lands past the last column is multiplied 
 from trainops.base.dtypes import DType
 from trainops.compiler.engine.native.assembly import Function, Word
 from trainops.compiler.engine.native.lanes import Lanes
-from trainops.compiler.engine.native.products.elements import Elements, panel_size
+from trainops.compiler.engine.native.products.elements import PAIR_LANES, PAIR_SIZE, Elements, panel_size
 
 LANE_BYTES = 16
 """CPUs shuffle fastest within this many bytes, however wide their vectors are."""
@@ -37,6 +37,18 @@ def write_lines(dtype: DType, width: int) -> Function:
                 Lanes("zeroinitializer", dtype, width), to := e.at(_panel(e, whole, width), f.mul(i, width))
             )
             e.copy_some(to, e.at(line, f.word("%columns", whole)), rest, width - 1)
+    return f
+
+
+def write_pairs(dtype: DType, height: int) -> Function:
+    """For one strip of a, whose depths are neighbours in whole vectors."""
+    f, e = _packer(dtype)
+    turns = [lane // 2 + lane % 2 * PAIR_LANES for lane in range(2 * PAIR_LANES)]
+    with f.loop(0, "%depth", PAIR_LANES) as i:
+        column, to = e.at("%matrix", f.word("%depths", i)), e.at("%panels", f.mul(i, 2))
+        for pair in range(height // 2):
+            rows = [e.load(e.at(column, f.word("%columns", 2 * pair + j)), PAIR_LANES) for j in range(2)]
+            e.store(e.printer.shuffle(rows[0], turns, rows[1]), e.at(to, pair * PAIR_SIZE))
     return f
 
 

@@ -11,11 +11,11 @@ _UNROLLED = 4
 _AHEAD = 32
 
 
-def write_strip(dtype: DType, height: int, width: int, in_pairs: bool = False) -> Function:
+def write_strip(dtype: DType, height: int, width: int, pairs_apart: int = 0) -> Function:
     """Writes `%height` by `%count` results, or if `%adds` adds to them.
 
     `%rows` and `%depths` are tables for a. Each panel of b starts at its entry in `%starts`, and its lines
-    are `%step` apart. `in_pairs` is for an a whose rows are neighbours, and takes half the loads.
+    are `%step` apart. If a's rows are neighbours in pairs, and those so far apart, it takes half the loads.
     """
     f = Function(
         ["%a", "%rows", "%depths", "%b", "%starts", "%out"],
@@ -24,22 +24,24 @@ def write_strip(dtype: DType, height: int, width: int, in_pairs: bool = False) -
     e = Elements(f, dtype)
     with f.loop(0, "%count", width) as column:
         corner, number = e.at("%out", column), f.binary("udiv", column, width)
-        if not in_pairs:
-            _fetch_ahead(e, corner, number, height)
-        sums = (_tile_of_pairs if in_pairs else _tile)(
-            e, e.at("%b", f.word("%starts", number)), height, width
-        )
+        panel = e.at("%b", f.word("%starts", number))
+        for row in range(height):
+            f.prefetch(e.at(corner, f.mul(row, "%out_row")))
+        if pairs_apart:
+            sums = _tile_of_pairs(e, panel, height, width, pairs_apart)
+        else:
+            _fetch_ahead(e, number, height)
+            sums = _tile(e, panel, height, width)
         _write_tile(e, sums, corner, f.least(f.sub("%count", column), width))
     return f
 
 
-def _fetch_ahead(e: Elements, corner: str, panel: Word, height: int) -> None:
-    """Ask for this tile's results, and for this panel's share of the next strip's rows."""
+def _fetch_ahead(e: Elements, panel: Word, height: int) -> None:
+    """Ask for this panel's share of the next strip's rows."""
     f, share = e.f, _AHEAD
     depths = range(0, share, CACHE_LINE // e.dtype.itemsize)
     offsets = [f.word("%depths", f.least(f.add(f.mul(panel, share), i), "%depth")) for i in depths]
     for row in range(height):
-        f.prefetch(e.at(corner, f.mul(row, "%out_row")))
         line = e.at("%a", f.word("%rows", height + row))
         for offset in offsets:
             f.prefetch(e.at(line, offset))
@@ -67,7 +69,7 @@ def _tile(e: Elements, panel: str, height: int, width: int) -> list[Lanes]:
     return [zero._replace(name=total.get()) for total in sums]
 
 
-def _tile_of_pairs(e: Elements, panel: str, height: int, width: int) -> list[Lanes]:
+def _tile_of_pairs(e: Elements, panel: str, height: int, width: int, apart: int) -> list[Lanes]:
     """Two rows take turns in the lanes: of one sum for the even columns, and of another for the odd."""
     f, shuffle, zero = e.f, e.printer.shuffle, Lanes("zeroinitializer", e.dtype, width)
     line, line_of_b = e.at("%a", f.word("%rows")), Cell(f, "ptr", panel)
@@ -77,7 +79,7 @@ def _tile_of_pairs(e: Elements, panel: str, height: int, width: int) -> list[Lan
         line_of_b.set(e.at(right, "%step"))
         doubled = [e.load_doubled(right, width, odd) for odd in (0, 1)]
         for pair, totals in enumerate(sums):
-            left = e.load_pair(e.at(column, 2 * pair), width)
+            left = e.load_pair(e.at(column, pair * apart), width)
             for columns, total in zip(doubled, totals, strict=True):
                 total.set(
                     e.printer.operate("fma", e.dtype, [left, columns, zero._replace(name=total.get())]).name

@@ -37,6 +37,7 @@ class Arguments(NamedTuple, Generic[T]):
     b_depths: T
     b_columns: T
     out_matrices: T
+    # Tables for the copy of a.
     copied_rows: T
     copied_depths: T
     # Code. An operand without a packer is read where it lies.
@@ -47,6 +48,7 @@ class Arguments(NamedTuple, Generic[T]):
     short_strip: T
     # Numbers.
     stack_size: T
+    rows_at_once: T
     short: T
     b_step: T
     out_row: T
@@ -115,9 +117,8 @@ class _Writer(Elements):
                     b, self.table(args.b_depths, start, depth, DEPTH), b_columns, depth, columns
                 )
                 a_depths = self.table(args.a_depths, start, depth, DEPTH)
-                group = f.choose(self.has(args.pack_a), STRIPS * self.height, MOST_ROWS)
-                with f.loop(0, rows, group) as first:
-                    count = f.least(f.sub(rows, first), group)
+                with f.loop(0, rows, args.rows_at_once) as first:
+                    count = f.least(f.sub(rows, first), args.rows_at_once)
                     left = self.left(a, f.at(a_rows, "i64", first), a_depths, depth, count)
                     corner = self.at(out, f.mul(first, args.out_row))
                     self.strips(left, right, corner, count, columns, depth, start)
@@ -130,8 +131,8 @@ class _Writer(Elements):
         with f.when(self.has(args.pack_a)):
             f.invoke(args.pack_a, [self.a_panels, a, depths, rows], [depth, count])
             cells[0].set(self.a_panels)
-            cells[1].set(self.table(args.copied_rows, 0, count, STRIPS * self.height))
-            cells[2].set(self.table(args.copied_depths, 0, depth, DEPTH))
+            cells[1].set(args.copied_rows)
+            cells[2].set(args.copied_depths)
         return [cell.get() for cell in cells]
 
     def right(self, b: str, depths: str, columns: str, depth: Word, count: Word) -> list[str]:
