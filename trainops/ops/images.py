@@ -7,23 +7,18 @@ import numpy as np
 from trainops.base.dtypes import FLOAT32, Array
 from trainops.base.memory import require_memory
 from trainops.compiler.graph import layout
-from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.contraction import reduce_sum
 from trainops.compiler.graph.elementwise import as_float
 from trainops.compiler.graph.magnitudes import in_single
 from trainops.compiler.graph.nodes import Tensor, show
 from trainops.compiler.graph.primitives import Move, View
-from trainops.compiler.graph.rows import gather
 from trainops.compiler.scalar.algebra import is_finite, where
 from trainops.errors import InputError
 from trainops.ops.layers import channel_axis
 from trainops.ops.registry import op
+from trainops.ops.resampling import along, picked, read, resampled
 from trainops.ops.tf.backprop import pull_back, transposed
 from trainops.ops.values import Ints
-
-
-def _picked(x: Tensor, places: Array, axis: int) -> Tensor:
-    return gather(x, current().constant(places.astype(np.int64)), axis)
 
 
 def _pairs(values: Ints, count: int, name: str) -> list[Ints]:
@@ -53,7 +48,7 @@ def ResizeNearestNeighbor(
     """Resizes [batch, height, width, channels] to `size` by repeating or dropping pixels."""
     for axis in (2, 1):
         places = np.floor(_centres(images, size, axis, align_corners, half_pixel_centers) + align_corners / 2)
-        images = _picked(images, np.minimum(places, layout.fixed(images.shape[axis]) - 1), axis)
+        images = picked(images, axis, places)
     return images
 
 
@@ -75,10 +70,10 @@ def ResizeBilinear(
     images = images.cast(FLOAT32)
     for axis in (2, 1):
         centres = _centres(images, size, axis, align_corners, half_pixel_centers) - half_pixel_centers / 2
-        last = layout.fixed(images.shape[axis]) - 1
-        low, high = (_picked(images, f(centres).clip(0, last), axis) for f in (np.floor, np.ceil))
-        share = current().constant((centres - np.floor(centres)).reshape(-1, *[1] * (3 - axis)))
-        images = low + (high - low) * share
+        places, share = np.stack([np.floor(centres), np.ceil(centres)], 1), centres - np.floor(centres)
+        low, high = (read(images, axis, each) for each in places.T)
+        between = low + (high - low) * along(share, images, axis)
+        images = resampled(between, images, axis, places, np.stack([1 - share, share], 1))
     return images
 
 

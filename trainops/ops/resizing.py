@@ -9,13 +9,12 @@ import numpy as np
 from trainops.base.dtypes import FLOAT32, FLOAT64, Array, is_inexact
 from trainops.base.memory import require_memory
 from trainops.compiler.graph import layout
-from trainops.compiler.graph.builder import current
 from trainops.compiler.graph.contraction import reduce_sum
 from trainops.compiler.graph.nodes import Tensor
-from trainops.compiler.graph.rows import gather
 from trainops.compiler.scalar.algebra import where
 from trainops.errors import InputError
 from trainops.ops.registry import op
+from trainops.ops.resampling import along, picked, read, resampled
 from trainops.ops.values import Ints, to_constant
 
 T = TypeVar("T")
@@ -69,16 +68,6 @@ def _weights(distance: Array, radius: int, a: float) -> Array:
     return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
 
 
-def _read(x: Tensor, axis: int, places: Array) -> Tensor:
-    inside = np.clip(places, 0, layout.fixed(x.shape[axis]) - 1).astype(np.int64)
-    return gather(x, current().constant(inside), axis)
-
-
-def _along(values: Array, x: Tensor, axis: int) -> Tensor:
-    """A constant whose last axis lines up with `axis` of `x`."""
-    return current().constant(values.reshape(*values.shape, *[1] * (x.rank - axis - 1)))
-
-
 def _numbers(given: Tensor | None, default: Array, name: str) -> list[list[float]]:
     values = default if given is None else to_constant(given).real.astype(float)
     if values.size != default.size or not np.isfinite(values).all():
@@ -129,16 +118,17 @@ def Resize(
         require_memory(128 * new * max(reach, 1), f"resizing to a length of {new}")
         places = locate(np.arange(new, dtype=float), _Axis(old, new, scale, *span))
         if coordinates == "tf_crop_and_resize":
-            outside.append(_along((places < 0) | (places > old - 1), x, axis))
+            outside.append(along((places < 0) | (places > old - 1), x, axis))
         if not radius:
-            y = _read(y, axis, to_whole(places.astype(np.float32)))
+            y = picked(y, axis, to_whole(places.astype(np.float32)))
             continue
         taps = np.floor(places)[:, None] + np.arange(1 - reach, reach + 1)
         weights = _weights(abs(taps - places[:, None]) * narrowing, radius, cubic_a)
         weights *= ((taps >= 0) & (taps < old)) | (not exclude_outside)
         totals = weights.sum(1, keepdims=True)
         weights = (weights / np.where(totals, totals, 1)).astype(y.dtype)
-        y = reduce_sum(_read(y, axis, taps) * _along(weights, y, axis), [axis + 1])
+        summed = reduce_sum(read(y, axis, taps) * along(weights, y, axis), [axis + 1])
+        y = resampled(summed, y, axis, taps, weights)
     for flags in outside:
         y = where(flags, fill, y)
     return y if y.dtype == x.dtype else y.apply("rint", y).cast(x.dtype)
