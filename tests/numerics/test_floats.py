@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from tests.compiler.engine.support import compute
 from tests.ops.support import evaluate, on_both_engines, start, variable
 from trainops import RunError
 
@@ -160,3 +161,10 @@ def test_lengths_that_the_data_decides(engine):
 def test_the_limit_on_segment_ids_is_stated():
     with pytest.raises(RunError, match=r"above the limit of .*; use UnsortedSegmentSum"):
         evaluate("SegmentSum(x, ids)", x=[1.0], ids=[10**9])
+
+
+def test_a_sine_or_cosine_never_passes_one():
+    quarters = (np.arange(1, 200_000) * (np.pi / 2)).astype(np.float32)
+    x = np.stack([np.nextafter(quarters, 0), quarters, np.nextafter(quarters, np.inf)])
+    got = compute({"sin": "Max(Abs(Sin(x)))", "cos": "Max(Abs(Cos(x)))"}, x=x)
+    assert (got["sin"], got["cos"]) == (1, 1)

@@ -53,6 +53,7 @@ def test_a_random_spec_in_pipelines_however_small(seed, monkeypatch):
     for module in (ordering, pipelines):
         monkeypatch.setattr(module, "LARGE_BYTES", 0)
     monkeypatch.setattr(ordering, "_TRIFLE_BYTES", seed % 2 * 64)
+    monkeypatch.setattr(pipelines, "_LEAST_BYTES", 0)
     monkeypatch.setattr(cuts, "_LEAST_ROWS", 1)
     assert_runs_as_numpy_does(RandomSpec(seed + 10_000, length=24), threads=1 + seed // 3 % 2)
 
@@ -63,6 +64,21 @@ def test_attention_does_not_hold_its_scores_outside_training(times):
     whole = plan_of({"variables": variables, "outputs": {"y": "Attention(q, k, v)"}})
     scores = 2 * 4 * times * times * 4
     assert whole.arena_bytes > scores > 8 * in_pipelines(whole).arena_bytes
+
+
+def pipelines_of_softmaxes(shape, count):
+    ops = {f"h{i + 1}": f"Softmax(h{i}) * 3" for i in range(count)}
+    whole = plan_of({"variables": {"h0": {"shape": shape}}, "ops": ops, "outputs": [f"h{count}"]})
+    return [each.work for each in in_pipelines(whole).instructions if isinstance(each.work, Pipeline)]
+
+
+def test_a_prime_number_of_short_rows_is_not_taken_a_row_at_a_time():
+    assert pipelines_of_softmaxes([4096, 10], 1)
+    assert not pipelines_of_softmaxes([4093, 10], 1)
+
+
+def test_a_long_chain_becomes_several_pipelines_so_that_planning_stays_linear():
+    assert len(pipelines_of_softmaxes([1024, 64], 30)) > 3
 
 
 def test_the_gradients_of_all_layers_are_not_held_at_once():

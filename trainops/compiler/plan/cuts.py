@@ -41,6 +41,7 @@ class Cuts:
             self._regions = _of_parts(work.loads, work.shape) + _of_parts([work.store], kept)
         leading = itertools.takewhile(lambda n: isinstance(n, int), self._regions[0].shape[:axes])
         self._lengths = [*map(most, leading)]
+        self._spans = [(access, _bytes_of(access, shape)) for access, shape in set(self._regions)]
 
     def grid(self, parts: int) -> list[Run]:
         """For each axis that is cut: into how many, and how long each is."""
@@ -64,20 +65,20 @@ class Cuts:
                 for parts in found
                 if parts <= matrices or whole >= parts * _least_rows(work, most_bytes // 4)
             }
-        spans = [(access, _bytes_of(access, shape)) for access, shape in set(self._regions)]
+        return {parts for parts in found if parts > 1 and self.bytes_used(parts) <= most_bytes}
 
-        def used(grid: Sequence[Run]) -> int:
-            return sum(
-                size
-                // math.prod(most(run.length) for run, step in zip(grid, x.strides, strict=False) if step)
-                for x, size in spans
-            )
-
-        return {parts for parts in found if parts > 1 and used(self.grid(parts)) <= most_bytes}
+    def bytes_used(self, parts: int) -> int:
+        """By one part."""
+        counts = [most(run.length) for run in self.grid(parts)]
+        return sum(size // math.prod(itertools.compress(counts, x.strides)) for x, size in self._spans)
 
     @functools.cached_property
     def finest(self) -> dict[Buffer | None, int]:
-        """Cut into a divisor of this, each part keeps to the same share of a buffer as it has of the work."""
+        """For each buffer a number, such that in n parts, if n divides it, part i uses only the i-th n-th.
+
+        That is all that keeps parts apart. Stores that may land on one another do so through a lookup or a
+        stride of 0, and no axis counts from there on.
+        """
         found: dict[Buffer | None, int] = {}
         for access, shape in self._regions:
             found[access.buffer] = math.gcd(found.get(access.buffer, 0), self._finest(access, shape))
@@ -85,6 +86,7 @@ class Cuts:
         return found | {count.place.buffer: 1 for count in counts}
 
     def _finest(self, access: Access, shape: Sequence[Length]) -> int:
+        """An axis counts if it steps evenly through the share so far, and the later ones stay in a step."""
         if access.lookup or not access.buffer:
             return 1
         reaches = [(most(length) - 1) * stride for length, stride in zip(shape, access.strides, strict=True)]

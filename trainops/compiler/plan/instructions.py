@@ -226,6 +226,7 @@ class Pipeline:
     grids: list[list[Run]]
     shared: list[Region]
     results: list[Access]
+    overwritable: list[tuple[Buffer, Buffer]]
 
     def regions(self) -> list[Region]:
         return self.shared

@@ -5,9 +5,10 @@ What only they use is then never held whole: attention's scores, say, or a produ
 
 import functools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from trainops.base.memory import fits
 from trainops.compiler.plan.cuts import Cuts
 from trainops.compiler.plan.instructions import (
     Buffer,
@@ -19,15 +20,18 @@ from trainops.compiler.plan.instructions import (
     Reduction,
     Work,
 )
-from trainops.compiler.plan.placement import place
+from trainops.compiler.plan.placement import overwritable, place
 from trainops.compiler.plan.stretches import LARGE_BYTES, Memory, rewrite_stretches
 
 # For one part: what a stage may use, what all may write, and what all had best use.
 _STAGE_BYTES = 1100 << 10
 _WRITTEN_BYTES = 2 << 20
 _CACHED_BYTES = 512 << 10
+# With less, calling a part takes longer than its work.
+_LEAST_BYTES = 16 << 10
 _PARTS_PER_THREAD = 8
 _LOOK_BACK = 16
+_MOST_STAGES = 32
 
 
 def with_pipelines(plan: Plan, threads: int, is_compiled: Callable[[Work], bool]) -> Plan:
@@ -35,7 +39,11 @@ def with_pipelines(plan: Plan, threads: int, is_compiled: Callable[[Work], bool]
         return plan
     joiner = _Joiner(plan.instructions, threads, is_compiled)
     joined = rewrite_stretches(plan.instructions, joiner.join)
-    return plan if len(joined) == len(plan.instructions) else place(joined)
+    if len(joined) == len(plan.instructions):
+        return plan
+    # A pipeline holds all that its stages share at once, so it can need more than the plan was checked for.
+    piped = place(joined)
+    return piped if piped.arena_bytes <= plan.arena_bytes or fits(2 * piped.arena_bytes) else plan
 
 
 class _Stage:
@@ -57,7 +65,8 @@ class _Group:
 
     def __init__(self, last: _Stage, threads: int) -> None:
         self.stages, self.memory, self._guard = list[_Stage](), Memory(), last.instruction.guard
-        self.choices = {parts for parts in last.choices if parts % threads == 0 or parts >= 4 * threads}
+        even = (parts for parts in last.choices if parts % threads == 0 or parts >= 4 * threads)
+        self.choices = {parts for parts in even if last.cuts.bytes_used(parts) >= _LEAST_BYTES}
 
     def take(self, stage: _Stage) -> bool:
         """No part may use what another writes, for they run in any order."""
@@ -102,7 +111,7 @@ class _Joiner:
         before, needed = set[_Stage](), Memory()
         for position in reversed(range(first)):
             stage = waiting[position]
-            if first - position > _LOOK_BACK:
+            if first - position > _LOOK_BACK or len(group.stages) == _MOST_STAGES:
                 break
             is_held_back = needed.clashes(stage.memory)
             if not is_held_back and _shares(group.memory, stage.memory) and group.take(stage):
@@ -144,8 +153,23 @@ class _Joiner:
                 if x.access.buffer not in stand_ins
             ],
             [x for each in stages for x in each.instruction.work.written() if x.buffer not in stand_ins],
+            [*_overwritable(stages, parts)],
         )
         return replace(stages[-1].instruction, work=work, changes_state=any(x.changes_state for x in firsts))
+
+
+def _overwritable(stages: list[_Stage], parts: int) -> Iterator[tuple[Buffer, Buffer]]:
+    """Each buffer that is written, with those of its size whose share the same part has done with by then."""
+    last = {x: i for i, stage in enumerate(stages) for x in stage.memory.touched if x.is_scratch}
+    mixed = {x for stage in stages for x, limit in stage.cuts.finest.items() if limit % parts}
+    seen = set[Buffer]()
+    for position, stage in enumerate(stages):
+        in_place = [*overwritable(stage.instruction)]
+        for new in stage.memory.written - seen:
+            for old in (x for x in last if (x.dtype, x.size) == (new.dtype, new.size) and x not in mixed):
+                if last[old] < position or (last[old] == position and (new, old) in in_place):
+                    yield new, old
+        seen |= stage.memory.touched
 
 
 def _shares(group: Memory, stage: Memory) -> bool:

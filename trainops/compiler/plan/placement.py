@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Container, Iterator
 
 from trainops.base.memory import CACHE_LINE
-from trainops.compiler.plan.instructions import Buffer, Instruction, Loop, Plan
+from trainops.compiler.plan.instructions import Buffer, Instruction, Loop, Pipeline, Plan
 
 _PAGE = 4096
 # Smaller buffers have a space of their own, or those that live long would break up the large gaps.
@@ -52,7 +52,7 @@ def place(instructions: list[Instruction], only: Container[Buffer] | None = None
     blocks: dict[Buffer, range] = {}
     for position, buffers in enumerate(used):
         dying = [buffer for buffer in buffers if last_use[buffer] == position]
-        for new, old in _overwritable(instructions[position]):
+        for new, old in overwritable(instructions[position]):
             if new in buffers and new not in plan.offsets and old in dying and old in blocks:
                 blocks[new], plan.offsets[new] = blocks.pop(old), plan.offsets[old]
         for buffer in (buffer for buffer in buffers if buffer not in plan.offsets):
@@ -71,8 +71,10 @@ def place(instructions: list[Instruction], only: Container[Buffer] | None = None
     return plan
 
 
-def _overwritable(instruction: Instruction) -> Iterator[tuple[Buffer, Buffer]]:
+def overwritable(instruction: Instruction) -> Iterator[tuple[Buffer, Buffer]]:
     """What a loop writes, with each buffer that it reads only at the place which it is about to write."""
+    if isinstance(instruction.work, Pipeline):
+        yield from instruction.work.overwritable
     if not isinstance(loop := instruction.work, Loop) or loop.accumulates:
         return
     parts = [part for access in (*loop.loads, *loop.stores) for part in access.parts()]

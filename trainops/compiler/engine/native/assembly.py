@@ -25,10 +25,13 @@ class Cell:
 
 
 class Function:
-    """A function of pointers and then words, with no result. A kernel's `%args` points to 64-bit words."""
+    """A function of pointers and then words, with no result.
+
+    A kernel's `%args` points to 64-bit words. No two that run at once are given the same `%thread`.
+    """
 
     def __init__(
-        self, pointers: Sequence[str] = ("%args",), words: Sequence[str] = ("%begin", "%end")
+        self, pointers: Sequence[str] = ("%args",), words: Sequence[str] = ("%begin", "%end", "%thread")
     ) -> None:
         self._parameters = _typed(pointers, words)
         self.declarations: set[str] = set()

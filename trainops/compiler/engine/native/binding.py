@@ -14,7 +14,7 @@ from trainops.compiler.engine.native.assembly import Function
 from trainops.compiler.engine.native.calls import CHUNKS_PER_THREAD, UNSPLIT, Argument, Binding
 from trainops.compiler.engine.native.jit import Source
 from trainops.compiler.engine.native.nests import Operand
-from trainops.compiler.engine.native.pipelines import bind_pipeline
+from trainops.compiler.engine.native.pipelines import Pipelines
 from trainops.compiler.engine.native.products.binding import bind_product
 from trainops.compiler.engine.native.reductions import write_reduction
 from trainops.compiler.graph import routines
@@ -40,11 +40,9 @@ _STREAMED_BYTES = 1 << 24
 
 
 class Binder:
-    def __init__(self, memory: HostMemory, threads: int, timed: Array) -> None:
-        self._memory, self._threads = memory, threads
+    def __init__(self, memory: HostMemory, threads: int, pipelines: Pipelines) -> None:
+        self._memory, self._threads, self._pipelines = memory, threads, pipelines
         self._kept: list[Array] = []
-        self._timed = timed
-        self.nanoseconds: dict[Pipeline, Array] = {}
 
     def keep(self, words: Sequence[int] | Array) -> int:
         """The address of a copy of these words, which lives as long as the binder."""
@@ -79,9 +77,7 @@ class Binder:
                 return self._routine(work)
             case Pipeline():
                 stages = [self._arithmetic(each.work, 1) for each in work.first.instructions]
-                self.nanoseconds[work] = np.zeros(len(stages), np.int64)
-                whole = bind_pipeline(work, stages, self._timed, self.nanoseconds[work])
-                return whole._replace(chunk=1) if self._threads > 1 else whole
+                return self._pipelines.bind(work, stages)
         return self._arithmetic(work, self._threads) if is_compiled(work) else None
 
     def _arithmetic(self, work: Work, threads: int) -> Binding:

@@ -13,6 +13,7 @@ from trainops.compiler.engine.native.binding import Binder, is_compiled
 from trainops.compiler.engine.native.calls import UNSPLIT, Binding
 from trainops.compiler.engine.native.driver import DRIVER, Control, Row
 from trainops.compiler.engine.native.jit import Source, compile_all
+from trainops.compiler.engine.native.pipelines import Pipelines
 from trainops.compiler.engine.native.products.panels import with_panels
 from trainops.compiler.engine.numpy_kernels import execute
 from trainops.compiler.engine.program import Program
@@ -35,7 +36,8 @@ class NativeProgram(Program):
         super().__init__(plans, arrays, ticks, threads, fixed)
         self._control = control = np.zeros(Control.SIZE, np.int64)
         self._memory = HostMemory(plans, arrays, ticks)
-        self._binder = Binder(self._memory, threads, control[Control.TIMED :])
+        self._pipelines = Pipelines(plans, threads, control[Control.TIMED :])
+        self._binder = Binder(self._memory, threads, self._pipelines)
         bindings = [[self._binder.bind(each.work) for each in plan.instructions] for plan in plans]
         bound = [binding for table in bindings for binding in table if binding]
         shares = any(binding.chunk != UNSPLIT for binding in bound)
@@ -64,14 +66,14 @@ class NativeProgram(Program):
         self._control[Control.TIMED] = 1
         for table in self._tables:
             table[:, Row.NANOSECONDS] = 0
-        for stages in self._binder.nanoseconds.values():
+        for stages in self._pipelines.nanoseconds.values():
             stages[:] = 0
 
     def timings(self) -> Iterator[tuple[Instruction, float]]:
         for plan, table in zip(self.plans, self._tables, strict=True):
             for each, seconds in zip(plan.instructions, table[:, Row.NANOSECONDS] / 1e9, strict=True):
                 if isinstance(each.work, Pipeline):
-                    stages = self._binder.nanoseconds[each.work]
+                    stages = self._pipelines.nanoseconds[each.work]
                     shares = stages / max(stages.sum(), 1) * seconds
                     yield from zip(each.work.first.instructions, shares.tolist(), strict=True)
                 else:
@@ -84,7 +86,7 @@ class NativeProgram(Program):
         control[Control.DEADLINE] = time.clock_gettime_ns(time.CLOCK_MONOTONIC) + int(min(seconds, 1e9) * 1e9)
         address = control.ctypes.data
         while True:
-            self._drive(address, int(control[Control.STEP]), len(ticks))
+            self._drive(address, int(control[Control.STEP]), len(ticks), 0)
             completed, position = int(control[Control.STEP]), int(control[Control.CALL])
             if position < 0:
                 return completed

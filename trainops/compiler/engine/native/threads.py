@@ -15,7 +15,7 @@ from trainops.base.memory import aligned_empty
 from trainops.compiler.engine.native.assembly import Cell, Function, Word
 from trainops.compiler.engine.native.jit import Source, compile_all, target
 
-KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 _SPINS_PER_YIELD = 128
 # Long enough to bridge the Python between two calls of the driver.
@@ -52,9 +52,9 @@ def pool(threads: int) -> int:
         libc.pthread_mutex_init(words[_Word.MUTEX :].ctypes, None)
         libc.pthread_cond_init(words[_Word.WAKE :].ctypes, None)
         serve = KERNEL(compile_all([HELPER])[HELPER])
-        for _ in range(threads - 1):
+        for number in range(1, threads):
             threading.Thread(
-                target=serve, args=(words.ctypes.data, 0, 0), name="trainops", daemon=True
+                target=serve, args=(words.ctypes.data, 0, 0, number), name="trainops", daemon=True
             ).start()
         _pools[threads] = words
     return int(_pools[threads].ctypes.data)
@@ -85,8 +85,9 @@ def _change(f: Function, shared: str, word: _Word, op: str, value: Word) -> str:
     return f.value(f"atomicrmw {op} ptr {f.at(shared, 'i64', word.value)}, i64 {value} acq_rel")
 
 
-def _take_chunks(f: Function, shared: str, *, from_front: bool) -> None:
-    """The caller works from the front and helpers from the back, so each tends to keep its data."""
+def _take_chunks(f: Function, shared: str, thread: Word) -> None:
+    """The caller is thread 0. It works from the front and helpers from the back, to keep their data."""
+    from_front = thread == 0
     with f.forever() as none_left:
         unclaimed = _peek(f, shared, _Word.UNCLAIMED)
         front, back = f.binary("lshr", unclaimed, 32), f.binary("and", unclaimed, _FRONT - 1)
@@ -97,7 +98,7 @@ def _take_chunks(f: Function, shared: str, *, from_front: bool) -> None:
             size = f.word(shared, _Word.CHUNK)
             begin = f.mul(front if from_front else f.sub(back, 1), size)
             end = f.least(f.add(begin, size), f.word(shared, _Word.LENGTH))
-            f.invoke(f.pointer(shared, _Word.KERNEL), [f.pointer(shared, _Word.ARGS)], [begin, end])
+            f.invoke(f.pointer(shared, _Word.KERNEL), [f.pointer(shared, _Word.ARGS)], [begin, end, thread])
             _change(f, shared, _Word.UNFINISHED, "sub", 1)
 
 
@@ -129,14 +130,14 @@ def share(f: Function, shared: str, kernel: str, args: str, length: Word, chunk:
         with f.when(f.compare("sgt", _peek(f, shared, _Word.SLEEPERS), 0)):
             # No lock is taken: a helper that misses this call hears the next.
             _pthread(f, shared, "cond_broadcast", _Word.WAKE)
-        _take_chunks(f, shared, from_front=True)
+        _take_chunks(f, shared, 0)
         spins = Cell(f, "i64", 0)
         with f.forever() as finished:
             f.jump(finished, f.compare("eq", _peek(f, shared, _Word.UNFINISHED), 0))
             _spin(f, spins)
         _change(f, shared, _Word.OWNED, "xchg", 0)
         f.jump(done)
-    f.invoke(kernel, [args], [0, length])
+    f.invoke(kernel, [args], [0, length, 0])
     f.start(done)
 
 
@@ -144,7 +145,7 @@ def _write_helper() -> Function:
     f = Function()
     spins = Cell(f, "i64", 0)
     with f.forever():
-        _take_chunks(f, "%args", from_front=False)
+        _take_chunks(f, "%args", "%thread")
         deadline = f.add(now(f), _IDLE_NANOSECONDS)
         with f.forever() as called:
             unclaimed = _peek(f, "%args", _Word.UNCLAIMED)

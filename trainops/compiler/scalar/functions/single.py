@@ -131,7 +131,7 @@ def cos(x: Scalar) -> Scalar:
 def _sine(x: Scalar, half_turns: Scalar, flips: Scalar) -> Scalar:
     for part in _PI:
         x = _fma(half_turns, -part, x)
-    size = _fma(_polynomial(x * x, _SINE) * (x * x), x, x)
+    size = clamped(_fma(_polynomial(x * x, _SINE) * (x * x), x, x), -1, 1)
     return where(equal(flips & 1, 0), size, -size)
 
 

@@ -44,7 +44,7 @@ def hash_cells(offsets: Array, data: Array, prefix: bytes, buckets: int) -> Arra
 
 def _write_hash() -> Function:
     """Two loops, since reading bytes that were only just written in pieces would stall the processor."""
-    f = Function()
+    f = Function(words=["%begin", "%end"])
     offsets, data, prefix, joined, codes = (f.pointer("%args", i) for i in range(5))
     prefix_length, buckets, size = (f.word("%args", i) for i in (5, 6, 7))
     is_power_of_two = f.compare("eq", f.binary("and", buckets, mask := f.sub(buckets, 1)), 0)

@@ -12,7 +12,6 @@ from trainops.compiler.engine.native.products import packing
 from trainops.compiler.engine.native.products.elements import (
     DEPTH,
     MOST_ROWS,
-    PAIR_SIZE,
     STRIPS,
     most_panels,
     panel_size,
@@ -20,7 +19,7 @@ from trainops.compiler.engine.native.products.elements import (
 from trainops.compiler.engine.native.products.offsets import MARGIN, OFFSETS, described
 from trainops.compiler.engine.native.products.strips import write_strip
 from trainops.compiler.engine.native.products.tasks import Arguments, write_tasks
-from trainops.compiler.engine.native.products.tiles import Tile, are_neighbours, choose_tile
+from trainops.compiler.engine.native.products.tiles import IN_PLACE, Tile, are_neighbours, choose_tile
 from trainops.compiler.plan.instructions import PANEL_COLUMNS, Matrices, Product, most
 
 # Below about this many multiply-adds a second thread costs more than it saves, as does compiling more parts.
@@ -91,7 +90,7 @@ class _Copy(NamedTuple):
 def _copy_of(a: Matrices, tile: Tile, *, is_reused: bool) -> _Copy:
     dtype, height = a.access.dtype, tile.height
     rows, depths = np.arange(STRIPS * height + MARGIN), np.arange(DEPTH + MARGIN)
-    if tile.pairs_apart == PAIR_SIZE:
+    if tile.pairs_apart > IN_PLACE:
         return _Copy(Source(packing.write_pairs, (dtype, height)), height, rows[:1], 2 * depths)
     # A transposed a touches a cache line for each k, so it is copied where several panels reuse it.
     if is_reused and are_neighbours(a.rows, height):

@@ -1,5 +1,6 @@
 """Laying out once, in panels, the weights that never change and that each product would have to transpose."""
 
+import math
 import weakref
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
@@ -37,7 +38,7 @@ def with_panels(plan: Plan, arrays: Mapping[str, Array], fixed: Collection[str])
         and buffer.name in fixed
         and _is_worth_copying(work.b)
     }
-    if not (chosen and fits(_ROOM * sum(array.nbytes for _, array in chosen.values()))):
+    if not (chosen and fits(_ROOM * sum(_size(work.b) * array.itemsize for work, array in chosen.values()))):
         return plan
     new = {
         each: replace(each, work=replace(work, b=_in_panels(work.b, array)))
@@ -47,10 +48,13 @@ def with_panels(plan: Plan, arrays: Mapping[str, Array], fixed: Collection[str])
 
 
 def _is_worth_copying(b: Matrices) -> bool:
-    *_, depth, count = b.shape
     is_one_matrix = all(length == 1 or not stride for length, stride in b.stack)
-    size = depth * count if isinstance(depth, int) and isinstance(count, int) else 0
-    return is_one_matrix and b.columns[-1].stride != 1 and size >= _LEAST_ELEMENTS
+    return is_one_matrix and b.columns[-1].stride != 1 and _size(b) >= _LEAST_ELEMENTS
+
+
+def _size(b: Matrices) -> int:
+    """Of one matrix, or 0 if it varies."""
+    return math.prod(length if isinstance(length, int) else 0 for length in b.shape[-2:])
 
 
 def _in_panels(b: Matrices, array: Array) -> Matrices:

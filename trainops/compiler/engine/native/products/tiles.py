@@ -8,12 +8,17 @@ from trainops.compiler.engine.native.jit import target
 from trainops.compiler.engine.native.products.elements import PAIR_LANES, PAIR_SIZE
 from trainops.compiler.plan.instructions import PANEL_COLUMNS, Matrices, Product, Run, most
 
+IN_PLACE = 2
+
 _FEW_ROWS = 2
 _LARGE_MATRIX = 62_500
 
 
 class Tile(NamedTuple):
-    """The rows and columns whose sums stay in registers, and whether the rows are loaded in pairs."""
+    """The rows and columns whose sums stay in registers.
+
+    Rows may be loaded in pairs: where they lie if those are `IN_PLACE` apart, and otherwise from a copy.
+    """
 
     height: int
     width: int
@@ -43,7 +48,7 @@ def _tile_of_pairs(a: Matrices, width: int) -> Tile | None:
         return None
     (length, stride), heights = a.rows[-1], [sums * PAIR_LANES // width for sums in (24, 16)]
     if stride == 1 and isinstance(length, int):
-        return next((Tile(height, width, 2) for height in heights if length % height == 0), None)
+        return next((Tile(height, width, IN_PLACE) for height in heights if length % height == 0), None)
     depth, stride = a.columns[-1]
     is_easy_to_copy = stride == 1 and isinstance(depth, int) and depth % PAIR_LANES == 0
     return Tile(heights[0], width, PAIR_SIZE) if is_easy_to_copy and width == PAIR_LANES else None
