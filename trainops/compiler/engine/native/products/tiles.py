@@ -11,6 +11,7 @@ from trainops.compiler.plan.instructions import PANEL_COLUMNS, Matrices, Product
 IN_PLACE = 2
 
 _FEW_ROWS = 2
+_MANY_VALUES = 1024
 _LARGE_MATRIX = 62_500
 
 
@@ -26,13 +27,15 @@ class Tile(NamedTuple):
 
 
 def choose_tile(work: Product, *, is_large: bool) -> Tile:
-    """Small products all share one tile, and so one kernel. Wider lines of b are used for more rows."""
+    """Tiny products all share one tile, and so one kernel. Wider lines of b are used for more rows."""
     cpu, (m, k), n = target(), map(most, work.a.shape[-2:]), most(work.b.shape[-1])
     line_bytes = 2 * max(cpu.vector_bytes, cpu.registers)
     height, width = 8 if line_bytes > 64 else 6, line_bytes // work.out.access.dtype.itemsize
     if is_large and n <= width:
         width //= next(part for part in (4, 2, 1) if n * part <= width and (part < 4 or height > 6))
         return _tile_of_pairs(work.a, width) or Tile(height, width)
+    if n <= width // 2 and m * k >= _MANY_VALUES:
+        return Tile(height, width // 2)
     if is_large and m > _FEW_ROWS and _suits_wide_tile(work.b, 2 * width):
         return Tile(6, 2 * width)
     if m <= _FEW_ROWS and n * k >= _LARGE_MATRIX and n >= 4 * width:
