@@ -14,6 +14,14 @@ def pytest_collection_finish():
     gc.set_threshold(200_000)
 
 
+@pytest.fixture(autouse=True)
+def _the_same_draws():
+    """What a test draws does not depend on which tests its worker ran before it."""
+    from tests.reference.case import Draws
+
+    Draws.rewind()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _temporary_cache(tmp_path_factory):
     """No test reads or fills the user's own cache. The processes that tests start inherit this one."""

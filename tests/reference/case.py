@@ -7,6 +7,7 @@ import base64
 import functools
 import json
 import lzma
+import weakref
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,8 +76,16 @@ def _show(x):
 class Draws:
     """Arrays that are the same on every machine and NumPy version."""
 
+    _all = weakref.WeakSet()
+
     def __init__(self, seed):
-        self._random = np.random.RandomState(seed)
+        self._seed, self._random = seed, np.random.RandomState(seed)
+        self._all.add(self)
+
+    @classmethod
+    def rewind(cls):
+        for each in cls._all:
+            each._random.seed(each._seed)
 
     def __call__(self, *shape, low=-2.0, high=2.0, dtype=F64):
         def part():
