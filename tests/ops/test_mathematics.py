@@ -68,7 +68,7 @@ def test_derivatives(name):
     "expression",
     [
         "Cholesky(Einsum([{x}, {x}], 'bij,bkj->bik'))",
-        "MatrixSolve({x}[0, :, :3], {x})",
+        "MatrixSolve({x}[0, :, :3] + Diag([7., 7., 7.]), {x})",  # Differences fail near a singular matrix.
         "ComplexAbs(RFFT({x}, 5)[:, 1:]) + Real(RFFT({x}, 4))[:, :1] * Imag(RFFT({x}, 4))[:, :2]",
         "IRFFT(RFFT({x}, 8)[..., :3], 8) + IRFFT(RFFT({x}, 9), 9)[..., 1:]",
     ],

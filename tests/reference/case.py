@@ -73,18 +73,19 @@ def _show(x):
     return f"{x.dtype.name}{list(x.shape)}" if isinstance(x, np.ndarray) else str(x)
 
 
+_ALL_DRAWS = weakref.WeakSet()
+
+
 class Draws:
     """Arrays that are the same on every machine and NumPy version."""
 
-    _all = weakref.WeakSet()
-
     def __init__(self, seed):
         self._seed, self._random = seed, np.random.RandomState(seed)
-        self._all.add(self)
+        _ALL_DRAWS.add(self)
 
-    @classmethod
-    def rewind(cls):
-        for each in cls._all:
+    @staticmethod
+    def rewind():
+        for each in _ALL_DRAWS:
             each._random.seed(each._seed)
 
     def __call__(self, *shape, low=-2.0, high=2.0, dtype=F64):

@@ -34,6 +34,7 @@ from trainops.compiler.plan.instructions import (
 # Below about this many scalar operations a second thread costs more than it saves.
 _LOOP_GRAIN = 100_000
 _LINE_COST = 10
+_UNCACHED_COST = 12
 _LEAST_ROOM = 12
 _CACHED_BYTES = 1 << 19
 _STREAMED_BYTES = 1 << 24
@@ -115,7 +116,9 @@ class Binder:
     def _chunk(self, work: Loop | Reduction) -> int:
         rows, *inner = map(most, work.shape)
         scattered = sum(bool(load.lookup) and _operand(load, 0).prefetch for load in work.loads)
-        cost = math.prod(inner) * (len(expanded(work.formula).terms) + 2) + 100 * scattered
+        uncached = sum(_is_slice_of_large(access) for access, _ in work.regions())
+        terms = len(expanded(work.formula).terms) + 2 + _UNCACHED_COST * uncached
+        cost = math.prod(inner) * terms + 100 * scattered
         chunks = min(rows * cost // _LOOP_GRAIN, self._threads * CHUNKS_PER_THREAD)
         if self._threads == 1 or chunks < 2:
             return UNSPLIT
@@ -190,6 +193,12 @@ def is_compiled(work: Work) -> bool:
     if isinstance(work, Loop | Reduction):
         return not any(term.dtype.kind == "c" for term in work.formula.terms)
     return isinstance(work, Product) and work.out.access.dtype in (FLOAT32, FLOAT64)
+
+
+def _is_slice_of_large(access: Access) -> bool:
+    """As each pass of a loop takes one. However small, it comes from memory."""
+    buffer, lookup = access.buffer, access.lookup
+    return bool(buffer and lookup and buffer.nbytes > 4 * _CACHED_BYTES and not any(lookup.indices.strides))
 
 
 def _operand(access: Access, slot: int) -> Operand:
