@@ -14,6 +14,7 @@ from trainops.compiler.engine.native import jit
 _STAND_INS = {
     "nehalem": ({}, "nehalem"),
     "sandybridge": ({"avx": True}, "sandybridge"),
+    "haswell": ({"avx": True, "f16c": True}, "haswell"),
     "avx512": ({"avx512vl": True, "f16c": True}, "haswell"),
 }
 
