@@ -35,5 +35,5 @@ def load_program(
     if threads is not None or usable_cores() < len(allowed_cores()):
         threads = min(threads or usable_cores(), usable_cores())
     module, name = _PROGRAMS[engine]
-    program: Program = getattr(importlib.import_module(module), name)(plans, arrays, ticks, threads, fixed)
-    return program
+    kind: type[Program] = getattr(importlib.import_module(module), name)
+    return kind([kind.adapted(plan, arrays, threads, fixed) for plan in plans], arrays, ticks, threads)

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -17,14 +17,9 @@ from trainops.errors import TrainopsError
 
 class NumpyProgram(Program):
     def __init__(
-        self,
-        plans: Sequence[Plan],
-        arrays: Mapping[str, Array],
-        ticks: DType,
-        threads: int | None,
-        fixed: Collection[str],
+        self, plans: Sequence[Plan], arrays: Mapping[str, Array], ticks: DType, threads: int | None
     ) -> None:
-        super().__init__(plans, arrays, ticks, threads, fixed)
+        super().__init__(plans, arrays, ticks, threads)
         self._memory = HostMemory(plans, arrays, ticks)
         self._blas = None
         if threads is not None:

@@ -26,22 +26,21 @@ class Program(ABC):
     """Plans bound to memory.
 
     A step is described by a tick: a record whose first field, `plan`, picks the plan to run, and
-    whose fields the plans read as inputs, `step` among them. The arrays named in `fixed` never change.
+    whose fields the plans read as inputs, `step` among them.
     """
 
     def __init__(
-        self,
-        plans: Sequence[Plan],
-        arrays: Mapping[str, Array],
-        ticks: DType,
-        threads: int | None,
-        fixed: Collection[str],
+        self, plans: Sequence[Plan], arrays: Mapping[str, Array], ticks: DType, threads: int | None
     ) -> None:
         self.plans = plans
         self.arrays = arrays
         self.ticks = ticks
         self.threads = threads
-        self.fixed = fixed
+
+    @staticmethod
+    def adapted(plan: Plan, arrays: Mapping[str, Array], threads: int | None, fixed: Collection[str]) -> Plan:
+        """The plan as this engine had best run it. The arrays named in `fixed` never change."""
+        return plan
 
     @abstractmethod
     def run(self, ticks: Array, seconds: float) -> int:

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from trainops.compiler.plan.instructions import Access, Buffer, Instruction, Loop, Repeat, Report
+from trainops.compiler.plan.stretches import Footprint
 from trainops.compiler.plan.strides import collapse
 from trainops.compiler.scalar.formula import Scalar, Tracer
 
@@ -23,8 +24,7 @@ class _Use:
 
     def __init__(self, instruction: Instruction) -> None:
         self.instruction, work = instruction, instruction.work
-        self.touched = set(instruction.buffers())
-        self.written = {access.buffer for access in work.written() if access.buffer}
+        self.memory = Footprint(instruction)
         self.loop = work if isinstance(work, Loop) and is_plain(work) else None
         accesses = (*self.loop.loads, *self.loop.stores) if self.loop else ()
         self.streams = {access for access in accesses if access.buffer and any(access.strides)}
@@ -33,7 +33,7 @@ class _Use:
 def merge_loops(instructions: list[Instruction]) -> list[Instruction]:
     """The same work in fewer loops, each with as few axes as its strides allow."""
     uses = [_Use(each) for each in instructions]
-    users = Counter(buffer for use in uses for buffer in use.touched)
+    users = Counter(buffer for use in uses for buffer in use.memory.touched)
     starts = {i - each.work.length: 0 for i, each in enumerate(instructions) if isinstance(each.work, Repeat)}
     merged: list[_Use] = []
     barrier = 0  # Nothing moves into a loop's body, or out of it.
@@ -62,16 +62,15 @@ def is_plain(loop: Loop) -> bool:
 
 def _partner(earlier: list[_Use], barrier: int, last: _Use) -> int | None:
     """An earlier loop that shares memory with `last`, and can wait for it."""
-    touched, written = set[Buffer](), set[Buffer]()
+    passed = Footprint()
     for position in reversed(range(max(barrier, len(earlier) - _LOOK_BACK), len(earlier))):
         use = earlier[position]
         # A failed step must have made just the changes that come before its check.
         if not last.streams or isinstance(use.instruction.work, Report):
             break
-        if _can_join(use, last) and touched.isdisjoint(use.written) and written.isdisjoint(use.touched):
+        if _can_join(use, last) and not passed.clashes(use.memory):
             return position
-        touched |= use.touched
-        written |= use.written
+        passed.add(use.memory)
     return None
 
 
@@ -108,7 +107,7 @@ def _joined(first: _Use, second: _Use, users: Counter[Buffer]) -> _Use:
     assert first.loop and second.loop
     for loop in (first.loop, second.loop):
         stored |= zip(loop.stores, tracer.inline(loop.formula, [*map(load, loop.loads)]), strict=True)
-    users.subtract(first.touched & second.touched)
+    users.subtract(first.memory.touched & second.memory.touched)
     # Scratch that only these two used is now just a value in the formula.
     kept = [
         x for x in stored if x in second.loop.stores or (x.buffer and (x.buffer.name or users[x.buffer] > 1))

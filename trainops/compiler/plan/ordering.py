@@ -7,19 +7,19 @@ import heapq
 from collections import Counter, defaultdict
 
 from trainops.compiler.plan.instructions import Buffer, Instruction
-from trainops.compiler.plan.stretches import LARGE_BYTES, Memory, rewrite_stretches
+from trainops.compiler.plan.stretches import LARGE_BYTES, Footprint, rewrite_stretches
 
 # Taking this much costs nothing, and such results may be all that an update waits for.
 _TRIFLE_BYTES = 1 << 10
 
 
 def order_by_memory(instructions: list[Instruction]) -> list[Instruction]:
-    memories = {each: Memory([each]) for each in instructions}
+    memories = {each: Footprint(each) for each in instructions}
     readers = Counter(x for memory in memories.values() for x in memory.touched - memory.written)
     if not any(x.is_scratch and x.nbytes >= LARGE_BYTES for x in readers):
         return instructions
 
-    def can_wait(memory: Memory) -> bool:
+    def can_wait(memory: Footprint) -> bool:
         # Each reader of a buffer gets a share of the credit for its end.
         freed = sum(x.nbytes / readers[x] for x in memory.touched - memory.written if x.is_scratch)
         return sum(x.nbytes for x in memory.written if x.is_scratch) > max(freed, _TRIFLE_BYTES)
@@ -31,7 +31,7 @@ def order_by_memory(instructions: list[Instruction]) -> list[Instruction]:
     return rewrite_stretches(instructions, reordered)
 
 
-def _schedule(memories: list[Memory], can_wait: list[bool]) -> list[int]:
+def _schedule(memories: list[Footprint], can_wait: list[bool]) -> list[int]:
     """Of those that are ready, the first that cannot wait goes next, or else the first."""
     earlier = _predecessors(memories)
     later = defaultdict(list)
@@ -48,7 +48,7 @@ def _schedule(memories: list[Memory], can_wait: list[bool]) -> list[int]:
     return order
 
 
-def _predecessors(memories: list[Memory]) -> list[set[int]]:
+def _predecessors(memories: list[Footprint]) -> list[set[int]]:
     writer, since = dict[Buffer, int](), defaultdict[Buffer, list[int]](list)
     found = []
     for position, memory in enumerate(memories):

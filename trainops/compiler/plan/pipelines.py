@@ -21,7 +21,7 @@ from trainops.compiler.plan.instructions import (
     Work,
 )
 from trainops.compiler.plan.placement import overwritable, place
-from trainops.compiler.plan.stretches import LARGE_BYTES, Memory, rewrite_stretches
+from trainops.compiler.plan.stretches import LARGE_BYTES, Footprint, rewrite_stretches
 
 # For one part: what a stage may use, what all may write, and what all had best use.
 _STAGE_BYTES = 1100 << 10
@@ -48,7 +48,7 @@ def with_pipelines(plan: Plan, threads: int, is_compiled: Callable[[Work], bool]
 
 class _Stage:
     def __init__(self, instruction: Instruction, is_compiled: Callable[[Work], bool]) -> None:
-        self.instruction, self.memory, self._is_compiled = instruction, Memory([instruction]), is_compiled
+        self.instruction, self.memory, self._is_compiled = instruction, Footprint(instruction), is_compiled
 
     @functools.cached_property
     def cuts(self) -> Cuts:
@@ -64,7 +64,7 @@ class _Group:
     """Stages, from the last to the first, and the numbers of parts that suit them all."""
 
     def __init__(self, last: _Stage, threads: int) -> None:
-        self.stages, self.memory, self._guard = list[_Stage](), Memory(), last.instruction.guard
+        self.stages, self.memory, self._guard = list[_Stage](), Footprint(), last.instruction.guard
         even = (parts for parts in last.choices if parts % threads == 0 or parts >= 4 * threads)
         self.choices = {parts for parts in even if last.cuts.bytes_used(parts) >= _LEAST_BYTES}
 
@@ -108,7 +108,7 @@ class _Joiner:
         group, first = _Group(waiting[-1], self._threads), len(waiting) - 1
         if not group.take(waiting[-1]):
             return False
-        before, needed = set[_Stage](), Memory()
+        before, needed = set[_Stage](), Footprint()
         for position in reversed(range(first)):
             stage = waiting[position]
             if first - position > _LOOK_BACK or len(group.stages) == _MOST_STAGES:
@@ -172,5 +172,5 @@ def _overwritable(stages: list[_Stage], parts: int) -> Iterator[tuple[Buffer, Bu
         seen |= stage.memory.touched
 
 
-def _shares(group: Memory, stage: Memory) -> bool:
+def _shares(group: Footprint, stage: Footprint) -> bool:
     return group.clashes(stage) or any(x.nbytes >= LARGE_BYTES for x in group.touched & stage.touched)

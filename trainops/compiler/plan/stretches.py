@@ -1,6 +1,6 @@
 """The stretches of a plan within which instructions may change places, and what ties them to one another."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
 from trainops.compiler.plan.instructions import Buffer, Call, Instruction, Repeat, Report
@@ -9,20 +9,20 @@ LARGE_BYTES = 1 << 17
 """Smaller buffers stay in the cache wherever their users stand."""
 
 
-class Memory:
+class Footprint:
     """The buffers that some instructions use."""
 
-    def __init__(self, instructions: Iterable[Instruction] = ()) -> None:
+    def __init__(self, *instructions: Instruction) -> None:
         self.touched, self.written = set[Buffer](), set[Buffer]()
         for each in instructions:
             self.touched.update(each.buffers())
             self.written.update(access.buffer for access in each.work.written() if access.buffer)
 
-    def add(self, other: "Memory") -> None:
+    def add(self, other: "Footprint") -> None:
         self.touched |= other.touched
         self.written |= other.written
 
-    def clashes(self, other: "Memory") -> bool:
+    def clashes(self, other: "Footprint") -> bool:
         """Whether it matters which of the two comes first."""
         return not (self.touched.isdisjoint(other.written) and self.written.isdisjoint(other.touched))
 

@@ -4,7 +4,7 @@ import functools
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -22,14 +22,9 @@ from trainops.errors import TrainopsError
 class CudaProgram(Program):
     @reporting_faults()
     def __init__(
-        self,
-        plans: Sequence[Plan],
-        arrays: Mapping[str, Array],
-        ticks: DType,
-        threads: int | None,
-        fixed: Collection[str],
+        self, plans: Sequence[Plan], arrays: Mapping[str, Array], ticks: DType, threads: int | None
     ) -> None:
-        super().__init__(plans, arrays, ticks, threads, fixed)
+        super().__init__(plans, arrays, ticks, threads)
         self._device = device = Device()
         self._translation = translation = Translation(plans, ticks)
         self._memory = DeviceMemory(device, plans, translation, arrays, ticks)

@@ -24,16 +24,10 @@ from trainops.errors import TrainopsError
 
 class NativeProgram(Program):
     def __init__(
-        self,
-        plans: Sequence[Plan],
-        arrays: Mapping[str, Array],
-        ticks: DType,
-        threads: int | None,
-        fixed: Collection[str],
+        self, plans: Sequence[Plan], arrays: Mapping[str, Array], ticks: DType, threads: int | None
     ) -> None:
+        super().__init__(plans, arrays, ticks, threads)
         threads = threads or usable_cores()
-        plans = [with_pipelines(with_panels(plan, arrays, fixed), threads, is_compiled) for plan in plans]
-        super().__init__(plans, arrays, ticks, threads, fixed)
         self._control = control = np.zeros(Control.SIZE, np.int64)
         self._memory = HostMemory(plans, arrays, ticks)
         self._pipelines = Pipelines(plans, threads, control[Control.TIMED :])
@@ -50,6 +44,10 @@ class NativeProgram(Program):
             [n for t in self._tables for n in (t.ctypes.data, len(t))]
         )
         control[Control.POOL] = pools.pool(threads) if shares else 0
+
+    @staticmethod
+    def adapted(plan: Plan, arrays: Mapping[str, Array], threads: int | None, fixed: Collection[str]) -> Plan:
+        return with_pipelines(with_panels(plan, arrays, fixed), threads or usable_cores(), is_compiled)
 
     def _table(self, plan: Plan, bindings: Sequence[Binding | None], code: Mapping[Source, int]) -> Array:
         binder, table = self._binder, np.zeros((len(bindings), Row.SIZE), np.int64)
